@@ -1,0 +1,70 @@
+"""The rules of a benchmark. Scores can be compared only when they were made under equal protocols."""
+
+import dataclasses
+import enum
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.geometry import Camera
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Count = Annotated[int, msgspec.Meta(gt=0)]
+
+
+class Action(enum.IntEnum):
+    """Habitat's discrete actions."""
+
+    STOP = 0
+    FORWARD = 1
+    LEFT = 2
+    RIGHT = 3
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Camera, body, motion and success rule, in metres and degrees. The defaults are the DEBiT paper's."""
+
+    width: Count = 112
+    height: Count = 112
+    hfov: Positive = 90.0
+    camera_height: Positive = 1.25
+    body_radius: Positive = 0.1
+    body_height: Positive = 1.5
+    forward_step: Positive = 0.25
+    turn_angle: Annotated[float, msgspec.Meta(gt=0, le=180)] = 10.0
+    sliding: bool = False
+    max_steps: Count = 1000
+    success_distance: Positive = 1.0
+
+    @property
+    def camera(self) -> Camera:
+        return Camera(self.width, self.height, self.hfov)
+
+    @property
+    def turn(self) -> float:
+        """The turn angle in radians."""
+        return math.radians(self.turn_angle)
+
+
+PRESETS = {"debit": Protocol()}
+
+
+def make_protocol(protocol: Protocol | str | Mapping[str, Any] = "debit", **changes: Any) -> Protocol:
+    """A preset by name, a protocol, or a protocol's stored fields, with `changes` checked and applied."""
+    if isinstance(protocol, str):
+        if protocol not in PRESETS:
+            raise ImageNavError(f"There is no protocol {protocol!r}. Choose from: {', '.join(PRESETS)}.")
+        protocol = PRESETS[protocol]
+    fields = {**(dataclasses.asdict(protocol) if isinstance(protocol, Protocol) else protocol), **changes}
+    known = [field.name for field in dataclasses.fields(Protocol)]
+    if unknown := sorted(fields.keys() - known):
+        raise ImageNavError(f"Unknown option {unknown[0]!r}. A protocol's fields are: {', '.join(known)}.")
+    try:
+        return msgspec.convert(fields, Protocol, strict=False)
+    except msgspec.ValidationError as error:
+        raise ImageNavError(f"Bad protocol option: {error}.") from None

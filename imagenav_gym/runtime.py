@@ -1,0 +1,69 @@
+"""Where compiled code is kept, and the threads that it runs on."""
+
+import functools
+import hashlib
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def cache_root() -> Path:
+    """The folder of everything that can be rebuilt: `$IMAGENAV_CACHE`, else the user's cache folder."""
+    return Path(os.environ.get("IMAGENAV_CACHE") or platformdirs.user_cache_dir("imagenav-gym"))
+
+
+@functools.cache
+def source_hash(package: Path) -> str:
+    """A digest of one folder's Python files, for keys that must change when the code does."""
+    sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:16]
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile with Numba: serial, without the GIL, in IEEE arithmetic, and cached on disk.
+
+    Numba's own cache misses edits to helpers in other files, so ours is keyed by the function's whole folder.
+    A kernel may therefore call only kernels of its own folder.
+    """
+    package = Path(inspect.getfile(function)).parent
+    default = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(cache_root() / "kernels" / source_hash(package))
+    try:
+        return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", **options))
+    finally:
+        numba.config.CACHE_DIR = default
+
+
+def thread_count() -> int:
+    """`$IMAGENAV_THREADS`, else the number of cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(os.environ.get("IMAGENAV_THREADS") or cores))
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process id, because a forked child inherits none of its parent's threads."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="imagenav")
+
+
+def run_parallel(jobs: Sequence[Callable[[], object]], threads: int) -> None:
+    """Run jobs that release the GIL. Each thread, the caller's included, takes the next job when it is free."""
+    queue = iter(jobs)
+
+    def work() -> None:
+        for job in queue:
+            job()
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(jobs)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()

@@ -1,0 +1,29 @@
+"""A scene before it is compiled: meshes with materials, as a file or a generator gives them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Wrap = Literal["repeat", "clamp", "mirror"]
+
+
+@dataclass(frozen=True, eq=False)
+class Texture:
+    """An image and how it is sampled. Parts that share one `Texture` object share its memory."""
+
+    pixels: np.ndarray  # (H, W, 3) uint8 of any size, top row first
+    wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")  # along u and along v
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Triangles of one material. A surface's colour is `color` × `vertex_colors` × `texture`, with no lighting."""
+
+    vertices: np.ndarray  # (V, 3) metres, in world coordinates
+    faces: np.ndarray  # (F, 3) vertex indices, counter-clockwise seen from the front; backs are not drawn
+    color: tuple[float, float, float] = (1.0, 1.0, 1.0)
+    vertex_colors: np.ndarray | None = None  # (V, 3) uint8
+    texture: Texture | None = None
+    uv: np.ndarray | None = None  # (V, 2); (0, 0) is the texture's top left corner
+    instance: int | np.ndarray = 0  # the object that this belongs to, or (F,) one for each face; 0 is none
