@@ -1,0 +1,7 @@
+"""Navigation meshes: Habitat's `.navmesh` files, its queries and motion rule, and a builder by Recast's rules."""
+
+from imagenav_gym.navigation.body import step_body, step_body_towards
+from imagenav_gym.navigation.follower import can_reach, next_action
+from imagenav_gym.navigation.navmesh import NavMesh
+
+__all__ = ["NavMesh", "can_reach", "next_action", "step_body", "step_body_towards"]

@@ -1,0 +1,45 @@
+"""How the query kernels are compiled, and the memory that they work in."""
+
+import threading
+
+import numpy as np
+
+from imagenav_gym.navigation.tile import MAX_POLYGONS
+from imagenav_gym.runtime import Function, kernel
+
+
+def entry(function: Function) -> Function:
+    """A kernel that Python calls. It may not allocate, which spares every array its atomic reference counting."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True)
+
+
+def inner(function: Function) -> Function:
+    """A kernel that only kernels may call. Leaving out the Python wrapper halves its compilation time."""
+    return kernel(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+
+
+# Sized for the largest mesh, so that one type serves all; pages that are never touched cost nothing.
+SCRATCH = np.dtype(
+    [
+        # The graph search, indexed by polygon.
+        ("place", "f4", (MAX_POLYGONS, 3)),
+        ("cost", "f4", MAX_POLYGONS),
+        ("total", "f4", MAX_POLYGONS),
+        ("parent", "i4", MAX_POLYGONS),
+        ("slot", "i4", MAX_POLYGONS),  # its index in the heap, while it is open
+        # Routes, indexed by polygon: the next polygon on the way, or -1 at the end.
+        ("corridor", "i4", MAX_POLYGONS),
+        ("tree", "i4", MAX_POLYGONS),
+        ("heap", "i4", MAX_POLYGONS),
+        ("queue", "i4", MAX_POLYGONS),
+        ("corners", "f4", (MAX_POLYGONS + 2, 3)),
+    ]
+)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.scratch = np.zeros(1, SCRATCH)
+
+
+per_thread = _PerThread()
