@@ -1,0 +1,16 @@
+"""Drawing scenes. A back end only draws: motion, distance and scores never depend on it."""
+
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.rendering.cpu import CpuRenderer
+from imagenav_gym.rendering.renderer import Frames, Renderer
+
+__all__ = ["Frames", "Renderer", "make_renderer"]
+
+BACKENDS = {"cpu": CpuRenderer}
+
+
+def make_renderer(backend: str = "cpu", threads: int | None = None) -> Renderer:
+    """A renderer by name. `threads` defaults to `$IMAGENAV_THREADS`, else to the number of cores."""
+    if backend not in BACKENDS:
+        raise ImageNavError(f"There is no back end {backend!r}. Choose from: {', '.join(BACKENDS)}.")
+    return BACKENDS[backend](threads)

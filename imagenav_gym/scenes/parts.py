@@ -5,6 +5,8 @@ from typing import Literal
 
 import numpy as np
 
+from imagenav_gym.scenes.images import EncodedImage
+
 Wrap = Literal["repeat", "clamp", "mirror"]
 
 
@@ -12,8 +14,10 @@ Wrap = Literal["repeat", "clamp", "mirror"]
 class Texture:
     """An image and how it is sampled. Parts that share one `Texture` object share its memory."""
 
-    pixels: np.ndarray  # (H, W, 3) uint8 of any size, top row first
+    pixels: np.ndarray | EncodedImage  # (H, W, 3) uint8 of any size, top row first
     wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")  # along u and along v
+    mipmapped: bool = True
+    nearest: bool = False  # whether magnified texels are squares, not blended
 
 
 @dataclass(frozen=True, eq=False)

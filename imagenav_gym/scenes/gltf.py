@@ -1,0 +1,164 @@
+"""Reading glTF 2 files as Habitat shows them: base colour only, with Basis textures."""
+
+import base64
+import json
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.scenes.images import EncodedImage
+from imagenav_gym.scenes.parts import Part, Texture, Wrap
+from imagenav_gym.scenes.scene import MAX_TRIANGLES
+
+COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
+WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
+WRAPS: dict[int, Wrap] = {10497: "repeat", 33071: "clamp", 33648: "mirror"}
+NEAREST, LINEAR = 9728, 9729
+TRIANGLES, STRIP, FAN = 4, 5, 6
+BASIS_EXTENSIONS = ("GOOGLE_texture_basis", "KHR_texture_basisu")
+COMPRESSION_EXTENSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
+
+
+def read_glb(path: Path, to_world: np.ndarray) -> list[Part]:
+    """The triangles of a .glb file's default scene. `to_world` (3, 3) is applied after the node transforms."""
+    data = memoryview(path.read_bytes())
+    if data[:23] == b"version https://git-lfs":
+        raise ImageNavError("it is a Git LFS pointer, not a scene. Run `git lfs pull`")
+    if len(data) < 20 or data[:8] != b"glTF\2\0\0\0":
+        raise ImageNavError("it is not a binary glTF 2 file. Export the scene as .glb")
+    size, json_size = struct.unpack_from("<II", data, 8)
+    if size > len(data):
+        raise ImageNavError(f"it is cut short, at {len(data):,} of {size:,} bytes. Copy or download it again")
+    try:
+        document = _Document(json.loads(bytes(data[20 : 20 + json_size])), data[28 + json_size :])
+        transform = np.eye(4)
+        transform[:3, :3] = to_world
+        return list(document.parts(transform))
+    except ImageNavError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise ImageNavError(f"it is damaged ({type(error).__name__}: {error})") from error
+
+
+class _Document:
+    def __init__(self, tree: dict[str, Any], binary: memoryview) -> None:
+        self.tree, self.binary = tree, binary
+        self.textures: dict[int, Texture] = {}
+        for name in set(COMPRESSION_EXTENSIONS) & set(tree.get("extensionsRequired", ())):
+            raise ImageNavError(f"its meshes are compressed with {name}. Export it without compression")
+
+    def parts(self, root: np.ndarray) -> Iterator[Part]:
+        pending = [(index, root) for index in self.tree["scenes"][self.tree.get("scene", 0)]["nodes"][::-1]]
+        seen, triangles = set(), 0
+        while pending:
+            index, parent = pending.pop()
+            if index in seen:
+                raise ImageNavError(f"its node {index} has two parents, or is its own ancestor")
+            seen.add(index)
+            node = self.tree["nodes"][index]
+            transform = parent @ _local_transform(node)
+            pending += [(child, transform) for child in node.get("children", [])[::-1]]
+            for primitive in self.tree["meshes"][node["mesh"]]["primitives"] if "mesh" in node else ():
+                if primitive.get("mode", TRIANGLES) >= TRIANGLES:
+                    part = self.part(primitive, transform)
+                    triangles += len(part.faces)
+                    if triangles > MAX_TRIANGLES:
+                        raise ImageNavError(f"it has more than {MAX_TRIANGLES:,} triangles. Simplify it")
+                    yield part
+
+    def part(self, primitive: dict[str, Any], transform: np.ndarray) -> Part:
+        attributes = primitive["attributes"]
+        vertices = self.accessor(attributes["POSITION"]) @ transform[:3, :3].T + transform[:3, 3]
+        indices = self.accessor(primitive["indices"])[:, 0] if "indices" in primitive else np.arange(len(vertices))
+        faces = _faces(indices.astype(np.int64), primitive.get("mode", TRIANGLES))
+        if np.linalg.det(transform) < 0:  # a mirror image would otherwise be inside out
+            faces = faces[:, ::-1]
+
+        material = self.tree["materials"][primitive["material"]] if "material" in primitive else {}
+        base = material.get("pbrMetallicRoughness", {})
+        red, green, blue = (float(value) for value in base.get("baseColorFactor", (1, 1, 1))[:3])
+        colors = texture = uv = None
+        if "COLOR_0" in attributes:
+            colors = np.rint(self.accessor(attributes["COLOR_0"], normalized=True)[:, :3].clip(0, 1) * 255)
+            colors = colors.astype(np.uint8)
+        if (use := base.get("baseColorTexture")) is not None:
+            if use["index"] not in self.textures:
+                self.textures[use["index"]] = self.texture(use["index"])
+            texture = self.textures[use["index"]]
+            if (name := f"TEXCOORD_{use.get('texCoord', 0)}") in attributes:
+                uv = _transform_uv(self.accessor(attributes[name]), use.get("extensions", {}))
+        return Part(vertices, faces, (red, green, blue), colors, texture, uv)
+
+    def accessor(self, index: int, normalized: bool = False) -> np.ndarray:
+        """(count, width) values; normalised integers come as floats."""
+        accessor = self.tree["accessors"][index]
+        values = self.array(accessor, accessor["componentType"], accessor["count"], WIDTHS[accessor["type"]])
+        if sparse := accessor.get("sparse"):
+            rows = self.array(sparse["indices"], sparse["indices"]["componentType"], sparse["count"], 1)[:, 0]
+            values = values.copy()
+            values[rows] = self.array(sparse["values"], accessor["componentType"], len(rows), values.shape[1])
+        if accessor.get("normalized", normalized) and values.dtype.kind != "f":
+            return np.maximum(values / np.iinfo(values.dtype).max, -1)
+        return values
+
+    def array(self, place: dict[str, Any], component: int, count: int, width: int) -> np.ndarray:
+        dtype = np.dtype(COMPONENTS[component])
+        stride = self.tree["bufferViews"][place["bufferView"]].get("byteStride") or width * dtype.itemsize
+        data = self.view(place["bufferView"])
+        return np.ndarray((count, width), dtype, data, place.get("byteOffset", 0), (stride, dtype.itemsize))
+
+    def view(self, index: int) -> memoryview:
+        view = self.tree["bufferViews"][index]
+        buffer = self.tree["buffers"][view["buffer"]]
+        start = view.get("byteOffset", 0)
+        return (self.uri(buffer["uri"]) if "uri" in buffer else self.binary)[start : start + view["byteLength"]]
+
+    def uri(self, uri: str) -> memoryview:
+        if not uri.startswith("data:"):
+            raise ImageNavError(f"it keeps {unquote(uri)!r} in a separate file. Export it as one self-contained .glb")
+        return memoryview(base64.b64decode(uri.partition(",")[2]))
+
+    def texture(self, index: int) -> Texture:
+        texture = self.tree["textures"][index]
+        extensions = texture.get("extensions", {})
+        source = next((extensions[name] for name in BASIS_EXTENSIONS if name in extensions), texture)["source"]
+        sampler = self.tree["samplers"][texture["sampler"]] if "sampler" in texture else {}
+        image = self.tree["images"][source]
+        return Texture(
+            EncodedImage(bytes(self.uri(image["uri"]) if "uri" in image else self.view(image["bufferView"]))),
+            wrap=(WRAPS[sampler.get("wrapS", 10497)], WRAPS[sampler.get("wrapT", 10497)]),
+            mipmapped=sampler.get("minFilter") not in (NEAREST, LINEAR),
+            nearest=sampler.get("magFilter") == NEAREST,
+        )
+
+
+def _local_transform(node: dict[str, Any]) -> np.ndarray:
+    if "matrix" in node:
+        return np.array(node["matrix"], float).reshape(4, 4).T
+    transform = np.diag([*node.get("scale", (1.0, 1.0, 1.0)), 1.0])
+    if "rotation" in node:
+        from scipy.spatial.transform import Rotation  # slow to import, and most scans have no rotated node
+
+        transform[:3, :3] = Rotation.from_quat(node["rotation"]).as_matrix() @ transform[:3, :3]
+    transform[:3, 3] = node.get("translation", 0)
+    return transform
+
+
+def _faces(indices: np.ndarray, mode: int) -> np.ndarray:
+    if mode == TRIANGLES:
+        return indices[: len(indices) // 3 * 3].reshape(-1, 3)
+    i = np.arange(len(indices) - 2)
+    corners = [i, i + 1 + i % 2, i + 2 - i % 2] if mode == STRIP else [i + 1, i + 2, i * 0]
+    return indices[np.stack(corners, axis=1)]
+
+
+def _transform_uv(uv: np.ndarray, extensions: dict[str, Any]) -> np.ndarray:
+    if (change := extensions.get("KHR_texture_transform")) is None:
+        return uv
+    cos, sin = np.cos(change.get("rotation", 0)), np.sin(change.get("rotation", 0))
+    return (uv * change.get("scale", 1)) @ np.array([[cos, -sin], [sin, cos]]) + change.get("offset", 0)
