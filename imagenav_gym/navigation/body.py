@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.navigation.compiling import entry, inner, per_thread
+from imagenav_gym.navigation.compiling import entry, f32, inner, per_thread
 from imagenav_gym.navigation.motion import filter_move
 from imagenav_gym.navigation.navmesh import NavMesh
 from imagenav_gym.navigation.paths import shortest_path
 from imagenav_gym.navigation.surface import Surface
-from imagenav_gym.navigation.vectors import Point, as_point, f32, narrow, squared
+from imagenav_gym.navigation.vectors import Point, as_point, narrow, squared
 from imagenav_gym.protocols import Action, Protocol
 
 STOP, FORWARD, LEFT, RIGHT = (int(action) for action in (Action.STOP, Action.FORWARD, Action.LEFT, Action.RIGHT))

@@ -1,11 +1,16 @@
 """How the query kernels are compiled, and the memory that they work in."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
 from imagenav_gym.navigation.tile import MAX_POLYGONS
 from imagenav_gym.runtime import Function, kernel
+
+# Casts for kernels. `word` also keeps an int32 or a literal from costing the callee a second compilation.
+f32: Any = np.float32
+word: Any = np.intp
 
 
 def entry(function: Function) -> Function:

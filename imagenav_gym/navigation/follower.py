@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.navigation.body import FORWARD, LEFT, RIGHT, STOP, Gait, act, gait_of
-from imagenav_gym.navigation.compiling import entry, inner, per_thread
+from imagenav_gym.navigation.compiling import entry, inner, per_thread, word
 from imagenav_gym.navigation.navmesh import NavMesh
 from imagenav_gym.navigation.paths import UNSEEN, pull_string, search, shortest_path
 from imagenav_gym.navigation.snapping import locate
@@ -66,10 +66,10 @@ def _best_move(
     surface: Surface, work: np.record, position: Point, yaw: float, goal: Point, gait: Gait
 ) -> tuple[int, float]:
     """The left turns (negative: right) before the best forward move, and the progress that it makes in steps."""
-    step, turn, sliding = gait
+    step, turn, _ = gait
     length, bearing = _remaining(surface, work, position, goal)
     half = int(math.pi / turn + 1e-6)
-    nearest = int(math.floor(((bearing - yaw + math.pi) % math.tau - math.pi) / turn + 0.5))
+    nearest = math.floor(((bearing - yaw + math.pi) % math.tau - math.pi) / turn + 0.5)
     best_score = best_progress = -math.inf
     best_turns = 0
     for rank in range(2 * half + 1):
@@ -82,7 +82,7 @@ def _best_move(
         limit = max(math.cos(heading - bearing), GOOD_PROGRESS)
         if limit - price <= best_score:
             continue
-        moved = act(surface, work, position, heading, np.intp(FORWARD), gait)[0]
+        moved = act(surface, work, position, heading, word(FORWARD), gait)[0]
         progress = min((length - _remaining(surface, work, moved, goal)[0]) / step, limit)
         if progress > LEAST_PROGRESS and progress - price > best_score:
             best_score = progress - price
@@ -103,7 +103,7 @@ def _steer(surface: Surface, work: np.record, position: Point, yaw: float, goal:
         best_score = -math.inf
         for turns in range(-half, half + 1):
             heading = yaw + turns * turn
-            moved = act(surface, work, position, heading, np.intp(FORWARD), gait)[0]
+            moved = act(surface, work, position, heading, word(FORWARD), gait)[0]
             if squared_xz(position, moved) < (LEAST_PROGRESS * step) ** 2:
                 continue
             both = (length - _remaining(surface, work, moved, goal)[0]) / step
@@ -129,7 +129,7 @@ def _play(
     root, place = locate(surface, target)
     if root < 0 or not math.isfinite(yaw):
         return STOP, False
-    search(surface.polygons, work, root, place, np.intp(-1), place)
+    search(surface.polygons, work, root, place, word(-1), place)
     for index in range(len(surface.polygons)):
         work.tree[index] = OFF_TREE if work.slot[index] == UNSEEN else work.parent[index]
     action = STOP

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from imagenav_gym.navigation.compiling import entry, inner
+from imagenav_gym.navigation.compiling import entry, f32, inner
 from imagenav_gym.navigation.snapping import island_of, locate, project
 from imagenav_gym.navigation.surface import Surface
 from imagenav_gym.navigation.vectors import (
@@ -15,7 +15,6 @@ from imagenav_gym.navigation.vectors import (
     closest_on_segment,
     contains,
     crossing,
-    f32,
     lerp,
     narrow,
     row,

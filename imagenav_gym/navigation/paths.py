@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from imagenav_gym.navigation.compiling import entry, inner
+from imagenav_gym.navigation.compiling import entry, f32, inner, word
 from imagenav_gym.navigation.snapping import island_of, locate
 from imagenav_gym.navigation.surface import Surface
 from imagenav_gym.navigation.vectors import (
@@ -15,7 +15,6 @@ from imagenav_gym.navigation.vectors import (
     closest_on_segment,
     coincide,
     contains,
-    f32,
     narrow,
     row,
     set_row,
@@ -181,8 +180,8 @@ def shortest_path(surface: Surface, work: np.record, start: Point, end: Point) -
     if first < 0 or island_of(surface, first) != island_of(surface, last):
         return INFINITY, 0
     if coincide(snapped_start, snapped_end):
-        set_row(work.corners, np.intp(0), snapped_start)
-        set_row(work.corners, np.intp(1), snapped_end)
+        set_row(work.corners, word(0), snapped_start)
+        set_row(work.corners, word(1), snapped_end)
         return ZERO, 2
     if not search(polygons, work, first, snapped_start, last, snapped_end):
         return INFINITY, 0

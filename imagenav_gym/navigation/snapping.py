@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from imagenav_gym.navigation.compiling import entry, inner
+from imagenav_gym.navigation.compiling import entry, f32, inner
 from imagenav_gym.navigation.surface import Surface
 from imagenav_gym.navigation.vectors import (
     INFINITY,
@@ -14,7 +14,6 @@ from imagenav_gym.navigation.vectors import (
     Point,
     closest_on_segment,
     contains,
-    f32,
     narrow,
     row,
     squared,

@@ -5,24 +5,23 @@ decides. Constants are float32 too: a plain Python number would widen the expres
 """
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.navigation.compiling import inner
+from imagenav_gym.navigation.compiling import f32, inner
 
 Point = tuple[float, float, float]
 
-f32 = np.float32
 ZERO, HALF, ONE, INFINITY = (f32(value) for value in (0, 0.5, 1, math.inf))
 NOWHERE = (f32(math.nan),) * 3
 
 
-def as_point(point: ArrayLike) -> Point:
+def as_point(point: Any) -> Point:
     """Three Python floats: unlike arrays, they always reach a kernel as the same type."""
     try:
-        x, y, z = point.tolist() if isinstance(point, np.ndarray) else point  # type: ignore[misc]
+        x, y, z = point.tolist() if isinstance(point, np.ndarray) else point
         return float(x), float(y), float(z)
     except (TypeError, ValueError):
         raise ImageNavError(f"A point is three numbers (x, y, z), not {point!r}.") from None

@@ -31,8 +31,8 @@ def build_tile(triangles: np.ndarray, radius: float, height: float) -> tile.Tile
     if triangles.shape[1:] != (3, 3):
         raise ImageNavError(f"Cannot build a navmesh: triangles must have the shape (T, 3, 3), not {triangles.shape}.")
     nothing_walkable = ImageNavError(
-        f"Cannot build a navmesh: the scene has no level floor of 1 m² or more with room for a body of radius {radius:g} "
-        f"m and height {height:g} m. Check its units, its up axis, and that its floors face up."
+        f"Cannot build a navmesh: the scene has no level floor of 1 m² or more with room for a body of radius "
+        f"{radius:g} m and height {height:g} m. Check its units, its up axis, and that its floors face up."
     )
     if len(triangles) == 0:
         raise nothing_walkable

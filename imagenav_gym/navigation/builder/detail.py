@@ -85,11 +85,11 @@ def _inner_samples(corners: np.ndarray, patch: Patch) -> np.ndarray:
         return corners[:0]
     low, high = corners.min(axis=0), corners.max(axis=0)
     xs, _, zs = map(np.arange, np.floor(low / SPACING), np.ceil(high / SPACING))
-    samples = np.empty((len(zs), len(xs), 3), np.float32)
-    samples[..., 0] = xs.astype(np.float32) * SPACING
-    samples[..., 1] = (low[1] + high[1]) / 2
-    samples[..., 2] = zs.astype(np.float32)[:, None] * SPACING
-    samples = samples.reshape(-1, 3)
+    grid = np.empty((len(zs), len(xs), 3), np.float32)
+    grid[..., 0] = xs.astype(np.float32) * SPACING
+    grid[..., 1] = (low[1] + high[1]) / 2
+    grid[..., 2] = zs.astype(np.float32)[:, None] * SPACING
+    samples = grid.reshape(-1, 3)
     squared, inside = _squared_to_edges(samples, corners)
     samples = samples[(inside & (squared >= SPACING / 2)).all(axis=1)]  # Recast compares a square with a length here
     patch.ground(samples)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imagenav_gym.navigation.builder.voxels import CLIMB, Voxels
-from imagenav_gym.navigation.compiling import entry, inner
+from imagenav_gym.navigation.compiling import entry, inner, word
 
 STEP_X, STEP_Z = (-1, 0, 1, 0), (0, 1, 0, -1)  # the four sides of a cell
 SKY = 0xFFFF  # the ceiling of a column's highest span
@@ -65,7 +65,7 @@ def _is_ledge(columns: np.ndarray, spans: np.ndarray, x: int, z: int, floor: int
             return True
         # Every gap in the column, beginning with the bottomless one under its lowest span.
         other = -CLIMB
-        above = np.intp(columns[next_z, next_x])
+        above = word(columns[next_z, next_x])
         while True:
             if min(ceiling, _ceiling(spans, above)) - max(floor, other) > height:
                 if other < floor - CLIMB:
@@ -75,8 +75,8 @@ def _is_ledge(columns: np.ndarray, spans: np.ndarray, x: int, z: int, floor: int
                     highest = max(highest, other)
             if not above:
                 break
-            other = np.intp(spans[above].top)
-            above = np.intp(spans[above].next)
+            other = word(spans[above].top)
+            above = word(spans[above].next)
     return highest - lowest > CLIMB
 
 
@@ -91,11 +91,11 @@ def _filter(
         for x in range(width):
             starts[z * width + x] = count
             within_step = -1  # an obstacle up to this layer can be climbed from the walkable span below it
-            current = np.intp(columns[z, x])
+            current = word(columns[z, x])
             while current:
                 span = spans[current]
-                current = np.intp(span.next)
-                floor = np.intp(span.top)
+                current = word(span.next)
+                floor = word(span.top)
                 ceiling = _ceiling(spans, current)
                 standable = (span.walkable or floor <= within_step) and ceiling - floor > height
                 within_step = floor + CLIMB if span.walkable else -1

@@ -9,7 +9,7 @@ from imagenav_gym.navigation.compiling import entry
 
 
 def trace_outlines(links: np.ndarray, regions: np.ndarray) -> tuple[np.ndarray, np.ndarray, Iterator[slice]]:
-    """Every side that borders a region, as its floor and its number from 0 to 3, and the slices that are closed loops."""
+    """Every side that borders a region, as its floor and its number from 0 to 3, and a slice for each loop."""
     inside = links_within(links, regions)
     unwalked = ((inside < 0) & (regions > 0)[:, None]).ravel()
     sides = np.empty(np.count_nonzero(unwalked), np.int64)

@@ -73,7 +73,7 @@ def _triangulate(ring: list[Corner], names: list[int]) -> list[list[int]]:
     """Clip ears, the narrowest first. A ring that simplification has tangled gives as many triangles as it can."""
     ring = ring.copy()
     widths = [_ear_width(ring, tip) for tip in range(len(ring))]
-    triangles = []
+    triangles: list[list[int]] = []
     while len(ring) > 3:
         choices = widths
         if widths.count(None) == len(ring):

@@ -5,8 +5,8 @@ import numpy as np
 from imagenav_gym.navigation.compiling import entry
 
 
-def simplify(points: np.ndarray, first: int, last: int, tolerance: float) -> list[int]:
-    """The indices from `first` up to, but without, `last` that keep a line of (N, 3) float32 points within tolerance."""
+def simplify(points: np.ndarray, first: int, last: int, tolerance: float | np.float32) -> list[int]:
+    """The indices in `range(first, last)` that keep a line of (N, 3) float32 points within tolerance."""
     limit = float(np.float32(tolerance) * np.float32(tolerance))
     kept, ends = [], [last]
     while ends:

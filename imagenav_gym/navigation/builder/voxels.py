@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.navigation.compiling import entry, inner
+from imagenav_gym.navigation.compiling import entry, inner, word
 from imagenav_gym.navigation.tile import HABITAT_SETTINGS, MAX_COORDINATE
 
 CELL = np.float32(HABITAT_SETTINGS["cell_size"])
@@ -57,7 +57,7 @@ def voxelise(triangles: np.ndarray) -> Voxels:
 
 @inner
 def _cut(pieces: np.ndarray, source: int, count: int, near: int, far: int, axis: int, at: float) -> tuple[int, int]:
-    """Cut the polygon `pieces[source, :count]` by a plane, into `pieces[near]` and `pieces[far]`; return their sizes."""
+    """Cut the polygon `pieces[source, :count]` by a plane, into the pieces `near` and `far`; return their sizes."""
     near_count = far_count = 0
     previous = count - 1
     for corner in range(count):
@@ -147,16 +147,16 @@ def _rasterise(
 ) -> tuple[int, int]:
     """Continue from triangle `done` while there is room; return the new counts of triangles done and spans used.
 
-    A triangle is cut into rows along Z, and each row into cells. Of `pieces`, 0 and 1 take turns to hold what is left of
-    the triangle, 2 and 3 what is left of the row, and 4 holds the cell.
+    A triangle is cut into rows along Z, and each row into cells. Of `pieces`, 0 and 1 take turns to hold what is left
+    of the triangle, 2 and 3 what is left of the row, and 4 holds the cell.
     """
     depth, width = columns.shape
-    x_axis, y_axis, z_axis, cell = np.intp(0), np.intp(1), np.intp(2), np.intp(4)  # not literals: one compilation each
+    x_axis, y_axis, z_axis, cell = word(0), word(1), word(2), word(4)
     height = bounds[1, 1] - bounds[0, 1]
     while done < len(triangles) and used + columns.size <= len(spans):
         walkable = _is_level(triangles, done)
         rest = done & 1
-        count = np.intp(3)
+        count = word(3)
         for corner in range(3):
             for axis in range(3):
                 pieces[rest, corner, axis] = triangles[done, corner, axis]
@@ -182,6 +182,6 @@ def _rasterise(
                     continue
                 bottom = max(math.floor(low * PER_LAYER), 0)
                 top = max(math.ceil(min(high, height) * PER_LAYER), bottom + 1)
-                columns[z, x], used = _insert(spans, np.intp(columns[z, x]), used, bottom, top, walkable)
+                columns[z, x], used = _insert(spans, word(columns[z, x]), used, bottom, top, walkable)
         done += 1
     return done, used
