@@ -23,9 +23,23 @@ def inner(function: Function) -> Function:
     return kernel(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 
 
+MAX_MOVES = 5  # that the follower looks ahead
+# The body's state before one of those moves.
+STAGE = np.dtype(
+    [
+        ("yaw", "f8"),
+        ("error", "f8"),  # radians from the yaw to the way ahead
+        ("length", "f8"),  # metres to the goal
+        ("progress", "f8"),  # of the earlier moves, in steps
+        ("price", "f8"),  # of the earlier turns, in steps
+        ("position", "f4", (1, 3)),
+        ("tried", "i4"),  # headings
+    ]
+)
 # Sized for the largest mesh, so that one type serves all; pages that are never touched cost nothing.
 SCRATCH = np.dtype(
     [
+        ("stages", STAGE, MAX_MOVES + 1),
         # The graph search, indexed by polygon.
         ("place", "f4", (MAX_POLYGONS, 3)),
         ("cost", "f4", MAX_POLYGONS),

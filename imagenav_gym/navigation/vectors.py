@@ -23,7 +23,7 @@ def as_point(point: Any) -> Point:
     try:
         x, y, z = point.tolist() if isinstance(point, np.ndarray) else point
         return float(x), float(y), float(z)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ImageNavError(f"A point is three numbers (x, y, z), not {point!r}.") from None
 
 
