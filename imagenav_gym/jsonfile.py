@@ -8,16 +8,18 @@ from typing import Any
 
 from imagenav_gym.errors import ImageNavError
 
-MAX_JSON_BYTES = 2**31  # after decompression
+MAX_JSON_BYTES = 2**30  # after decompression
 
 
 def read_json(path: Path) -> Any:
     """The contents of a .json or .json.gz file."""
+    data = bytearray()
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            data = file.read(MAX_JSON_BYTES + 1)
-        if len(data) > MAX_JSON_BYTES:
-            raise ValueError(f"it holds more than {MAX_JSON_BYTES >> 30} GiB")
+            while chunk := file.read(1 << 24):
+                data += chunk
+                if len(data) > MAX_JSON_BYTES:
+                    raise ValueError(f"it holds more than {MAX_JSON_BYTES >> 30} GiB")
         return json.loads(data)
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise ImageNavError(f"Cannot read {path} as JSON: {error}.") from error

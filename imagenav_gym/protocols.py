@@ -46,6 +46,10 @@ class Protocol:
         return Camera(self.width, self.height, self.hfov)
 
     @property
+    def body(self) -> tuple[float, float]:
+        return self.body_radius, self.body_height
+
+    @property
     def turn(self) -> float:
         """The turn angle in radians."""
         return math.radians(self.turn_angle)

@@ -23,7 +23,7 @@ def cache_root() -> Path:
 @functools.cache
 def source_hash(package: Path) -> str:
     """A digest of one folder's Python files, for keys that must change when the code does."""
-    sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
     return hashlib.sha256(sources).hexdigest()[:16]
 
 

@@ -1,0 +1,1 @@
+"""The tasks: a batched core for each, and its Gymnasium interfaces."""

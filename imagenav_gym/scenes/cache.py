@@ -17,7 +17,10 @@ from filelock import FileLock
 from imagenav_gym.runtime import cache_root
 
 DEFAULT_DISK_GB = 20.0
-OPEN_ENTRIES = 64  # mapped and kept although nothing uses them
+KEPT_ENTRIES = 128  # at most this many stay mapped when nothing uses them, each holding a file descriptor,
+KEPT_BYTES = 2e9  # and at most this much
+
+_kept: dict[Path, np.ndarray] = {}  # used longest ago first
 
 
 def cached(key: tuple[object, ...], build: Callable[[], np.ndarray]) -> np.ndarray:
@@ -56,9 +59,17 @@ def _digest(path: Path, *_: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@functools.lru_cache(OPEN_ENTRIES)
 def _mapped(path: Path) -> np.ndarray:
-    return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    array = _kept.pop(path, None)
+    if array is None:
+        array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    total = array.nbytes
+    for count, (other, kept) in enumerate(list(_kept.items())[::-1], start=2):
+        total += kept.nbytes
+        if count > KEPT_ENTRIES or total > KEPT_BYTES:
+            _kept.pop(other, None)
+    _kept[path] = array
+    return array
 
 
 def _read(path: Path) -> np.ndarray | None:

@@ -1,0 +1,183 @@
+"""From an environment's options to its episodes."""
+
+import functools
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from imagenav_gym import houses
+from imagenav_gym.datasets.episode_files import episode_files, json_stem, read_episodes, split_by_scene
+from imagenav_gym.datasets.episodes import EpisodeSet, Shard
+from imagenav_gym.datasets.folders import LAYOUTS, SPLIT_NAMES, Layout, SceneFinder, base_split
+from imagenav_gym.datasets.sampling import GeneratedEpisodes
+from imagenav_gym.datasets.sources import HouseSeed, SceneFile, Source, to_source
+from imagenav_gym.errors import ImageNavError
+
+log = logging.getLogger("imagenav_gym")
+
+GENERATED = "generated"
+EPISODES_PER_SCENE = {"train": 3000, None: 300}  # by split, where they are generated
+HELD_OUT_EPISODES = 30  # in every other split
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str | None  # "houses", a key of LAYOUTS, or None for the user's own scenes
+    split: str | None
+    only_split_on_disk: bool  # whether the split stands in for the default one
+    scenes: tuple[str, ...] | None  # the names of the scenes, where the user chose them
+    episodes: EpisodeSet
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "dataset": self.name,
+            "split": self.split,
+            "only_split_on_disk": self.only_split_on_disk,
+            "scenes": self.scenes and list(self.scenes),
+            "episodes": self.episodes.origin,
+            "generated": self.episodes.origin == GENERATED,
+        }
+
+
+def open_dataset(
+    dataset: str | None,
+    body: tuple[float, float],
+    *,
+    split: str | None = None,
+    default_split: str = "train",
+    data_root: StrPath | None = None,
+    scenes: Sequence[int | StrPath] | int | StrPath | None = None,
+    episodes: StrPath | None = None,
+    episodes_per_scene: int | None = None,
+    extra_episodes: bool = False,
+) -> Dataset:
+    """Check that the data is there, without loading it. `ImageNavEnv` describes the options."""
+    root = Path(data_root or os.environ.get("IMAGENAV_DATA") or "data").expanduser().absolute()
+    chosen = None if scenes is None else list(_as_list(scenes))
+    if chosen == [] or not (dataset or chosen or episodes):
+        raise ImageNavError('No scenes are given. Pass scenes=["flat.glb"], or use ImageNav-Houses-v0 as it is.')
+    if split is not None and not (isinstance(split, str) and split.replace("-", "_").isidentifier()):
+        raise ImageNavError(f"{split!r} is not the name of a split, such as train or val.")
+    paths = [Path(episodes).expanduser().absolute()] if episodes else []
+    stands_in = False
+
+    sources: Sequence[Source]
+    if layout := LAYOUTS.get(dataset or ""):
+        _require_scenes(layout, root)
+        if split is None and not paths:
+            split = _choose_split(layout, root, default_split)
+            stands_in = split != default_split
+        paths = paths or _published_episodes(layout, root, split or default_split)
+        sources = _select(layout, root, chosen) if chosen else [] if paths else layout.scenes(root, split or "")
+        if not (sources or paths):
+            found = ", ".join(_splits_on_disk(layout, root)) or "none"
+            raise ImageNavError(f"{root} has no {layout.title} scenes or episodes for {split!r}. It has: {found}.")
+    elif chosen or dataset is None:
+        sources = [to_source(scene) for scene in chosen or ()]
+    else:
+        split = split or (None if paths else default_split)
+        if split and split not in houses.SPLITS:
+            raise ImageNavError(f"Houses has no split {split!r}. Choose from: {', '.join(houses.SPLITS)}.")
+        sources = [HouseSeed(seed) for name, seeds in houses.SPLITS.items() if split in (name, None) for seed in seeds]
+
+    if paths:
+        finder = SceneFinder(root, sources, only=bool(layout and chosen))
+        known = {source.name for source in sources or (layout.scenes(root) if layout else ())}
+        episode_set = _read(paths, finder, known, extra=extra_episodes or dataset != "gibson")
+    else:
+        episode_set = _generate(sources, split, episodes_per_scene, body)
+        if layout:
+            log.warning("%s has no %s episode files for %s, so episodes are generated.", root, layout.title, split)
+    names = tuple(source.name for source in sources) if chosen else None
+    return Dataset(dataset, split, stands_in, names, episode_set)
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) or not hasattr(value, "__iter__") else value
+
+
+def _require_scenes(layout: Layout, root: Path) -> None:
+    if not layout.scenes(root):
+        folder = root / "scene_datasets" / layout.scene_folders[0]
+        raise ImageNavError(
+            f"No {layout.title} scenes: {folder} is missing, or has no {layout.scene_pattern.format(split='SPLIT')}. "
+            f"{layout.how_to_get}. If your data is elsewhere, set data_root or $IMAGENAV_DATA. "
+            "ImageNav-Houses-v0 needs no data."
+        )
+
+
+def _splits_on_disk(layout: Layout, root: Path) -> list[str]:
+    """The splits that can be played. Episodes are a small download, so many users have those of absent scenes."""
+    with_episodes, names = {}, {source.name for source in layout.scenes(root)}
+    for split in SPLIT_NAMES:
+        files = [file for path in layout.episodes(root, split) for group in episode_files(path) for file in group]
+        with_episodes[split] = any(json_stem(file) in names for file in files)
+    return [split for split in SPLIT_NAMES if with_episodes[split] or layout.scenes(root, split)]
+
+
+def _choose_split(layout: Layout, root: Path, default: str) -> str:
+    splits = _splits_on_disk(layout, root)
+    if default in splits:
+        return default
+    if len(splits) != 1:
+        found = ", ".join(splits) or f"none of {', '.join(SPLIT_NAMES)}"
+        raise ImageNavError(f"{root} has no {layout.title} {default} split. It has {found}: name one with `split`.")
+    log.warning(
+        "Using the split %s in place of %s: it is the only one of %s in %s.", *splits, default, layout.title, root
+    )
+    return splits[0]
+
+
+def _published_episodes(layout: Layout, root: Path, split: str) -> list[Path]:
+    paths = layout.episodes(root, split)
+    if paths and not paths[0].is_relative_to(root / "datasets" / layout.episode_folders[0]):
+        log.warning("Reading %s, since %s has no %s episodes.", paths[0], layout.episode_folders[0], split)
+    if not paths and split != base_split(split):
+        raise ImageNavError(
+            f"The episodes of {split} are missing from {root / 'datasets' / layout.episode_folders[0]}."
+        )
+    return paths
+
+
+def _select(layout: Layout, root: Path, chosen: Sequence[Any]) -> list[SceneFile]:
+    """A data set's scenes by name, by folder name or by path."""
+    known = {key: scene for scene in layout.scenes(root) for key in (scene.name, scene.path.parent.name, scene.path)}
+    keys = [scene if scene in known else Path(str(scene)).expanduser().absolute() for scene in chosen]
+    for scene, key in zip(chosen, keys, strict=True):
+        if key not in known:
+            raise ImageNavError(f"`scenes` names {scene!r}, which is not one of the {layout.title} scenes in {root}.")
+    return [known[key] for key in keys]
+
+
+def _read(paths: list[Path], finder: SceneFinder, known: set[str], extra: bool) -> EpisodeSet:
+    """`known` names the scenes that are surely there. The files of others are read now, to fail before training."""
+    shards: list[Shard] = []
+    for path in paths:
+        indices, per_scene = episode_files(path)
+        if finder.only:
+            per_scene = [file for file in per_scene if json_stem(file) in known] or per_scene
+        for file in indices + per_scene:
+            shard = functools.partial(read_episodes, file, finder, extra)
+            if file in per_scene and json_stem(file) in known:
+                shards.append(shard)
+            else:
+                shards += split_by_scene(shard())
+    origin = ", ".join(
+        str(path.relative_to(finder.root) if path.is_relative_to(finder.root) else path) for path in paths
+    )
+    if not any(shard() for shard in shards):
+        raise ImageNavError(f"There are no episodes in {origin}{' for these scenes' if finder.only else ''}.")
+    return EpisodeSet(shards, origin)
+
+
+def _generate(sources: Sequence[Source], split: str | None, count: int | None, body: tuple[float, float]) -> EpisodeSet:
+    if count is None:
+        count = EPISODES_PER_SCENE.get(split, HELD_OUT_EPISODES)
+    if not isinstance(count, int) or not 0 < count <= 10**6:
+        raise ImageNavError(f"`episodes_per_scene` must be a whole number from 1 to a million, not {count!r}.")
+    return EpisodeSet([functools.partial(GeneratedEpisodes, scene, split, count, body) for scene in sources], GENERATED)

@@ -1,0 +1,88 @@
+"""Episodes, and sets of them that load one scene's worth at a time."""
+
+import bisect
+import functools
+import math
+import operator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from imagenav_gym.datasets.sources import Source
+from imagenav_gym.errors import ImageNavError
+
+DIFFICULTIES = {"easy": (1.5, 3.0), "medium": (3.0, 5.0), "hard": (5.0, 10.0)}  # geodesic metres
+
+Point = tuple[float, float, float]
+Quaternion = tuple[float, float, float, float]
+
+
+class Episode(msgspec.Struct, frozen=True, gc=False):
+    """One task. `episode_id` is unique only within its scene."""
+
+    episode_id: int | str
+    source: Source
+    start_position: Point
+    start_rotation: Quaternion
+    goal_position: Point
+    geodesic_distance: float | None = None  # as the file gives it; scores use the navmesh's own
+    difficulty: str | None = None
+
+    @property
+    def goal_yaw(self) -> float:
+        """The goal camera's heading. Files store none: habitat-lab draws it from the episode's id."""
+        return _goal_yaw(self.episode_id)
+
+    def __str__(self) -> str:
+        return f"episode {self.episode_id} of {self.source.name}"
+
+
+@functools.lru_cache(4096)
+def _goal_yaw(episode_id: int | str) -> float:
+    """habitat-lab's value for a whole number. For other text its own changes from run to run, and this one does not."""
+    text = str(episode_id)
+    seed = abs(hash(int(text))) if text.removeprefix("-").isdecimal() else zlib.crc32(text.encode(errors="replace"))
+    return float(np.random.RandomState(seed % 2**32).uniform(0, 2 * math.pi))
+
+
+Shard = Callable[[], Sequence[Episode]]  # loads or generates consecutive episodes, as a rule those of one scene
+
+
+class EpisodeSet:
+    """An environment's episode list. Indexing loads only the shards up to that episode; `len` loads them all."""
+
+    def __init__(self, shards: Sequence[Shard], origin: str) -> None:
+        self.shards = shards
+        self.origin = origin  # "generated", or the files that were read
+        self._starts = [0]  # the index of each shard's first episode, as far as is known
+        self._last: tuple[int, Sequence[Episode]] = (-1, ())
+
+    def __len__(self) -> int:
+        self._count_past(math.inf)
+        return self._starts[-1]
+
+    def __getitem__(self, index: int) -> Episode:
+        try:
+            index = operator.index(index)
+        except TypeError:
+            raise ImageNavError(f"An episode is chosen by its index in the list, not by {index!r}.") from None
+        self._count_past(index)
+        if not 0 <= index < self._starts[-1]:
+            raise ImageNavError(f"There is no episode {index}: the indices run from 0 to {len(self) - 1}.")
+        shard = bisect.bisect_right(self._starts, index) - 1
+        return self.load(shard)[index - self._starts[shard]]
+
+    def __iter__(self) -> Iterator[Episode]:
+        for shard in range(len(self.shards)):
+            yield from self.load(shard)
+
+    def load(self, shard: int) -> Sequence[Episode]:
+        if self._last[0] != shard:
+            self._last = shard, self.shards[shard]()
+        return self._last[1]
+
+    def _count_past(self, index: float) -> None:
+        while self._starts[-1] <= index and len(self._starts) <= len(self.shards):
+            self._starts.append(self._starts[-1] + len(self.load(len(self._starts) - 1)))

@@ -1,0 +1,121 @@
+"""Where Habitat keeps each data set, under a data root."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from imagenav_gym.datasets.episode_files import episode_files
+from imagenav_gym.datasets.episodes import DIFFICULTIES
+from imagenav_gym.datasets.sources import SceneFile, Source, scene_name
+from imagenav_gym.errors import ImageNavError
+
+SPLIT_NAMES = ("train", "val", "test", "minival", "example")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One published data set."""
+
+    title: str
+    scene_folders: tuple[str, ...]  # under scene_datasets/
+    scene_pattern: str  # under a scene folder
+    episode_folders: tuple[str, ...]  # under datasets/; the first that has the split is read
+    how_to_get: str
+    held_out: Mapping[str, str] = field(default_factory=dict)  # by name, where folders do not tell; the rest is train
+
+    def scenes(self, root: Path, split: str = "*") -> list[SceneFile]:
+        """The scenes of a split that are on disk, in the order of their paths."""
+        split = base_split(split)
+        folders = [root / "scene_datasets" / folder for folder in self.scene_folders]
+        found = (sorted(folder.glob(self.scene_pattern.format(split=split))) for folder in folders)
+        paths = next(filter(None, found), [])
+        sources = [SceneFile(path) for path in paths if not path.name.startswith(".") and ".semantic" not in path.name]
+        if self.held_out and split != "*":
+            return [source for source in sources if self._split_of(source.name) == split]
+        return sources
+
+    def episodes(self, root: Path, split: str) -> list[Path]:
+        """The folders that hold a split's episodes: its own, or else one for each difficulty."""
+        for folder in self.episode_folders:
+            for names in [split], [f"{split}_{difficulty}" for difficulty in DIFFICULTIES]:
+                paths = [root / "datasets" / folder / name for name in names]
+                if paths := [path for path in paths if path.is_dir() and any(episode_files(path))]:
+                    return paths
+        return []
+
+    def _split_of(self, name: str) -> str:
+        return next((split for split, names in self.held_out.items() if name in names.split()), "train")
+
+
+LAYOUTS = {
+    "hm3d": Layout(
+        "HM3D",
+        ("hm3d", "hm3d_v0.2"),
+        "{split}/*/*.basis.glb",
+        ("imagenav/hm3d/v1",),
+        "Request access at https://aihabitat.org/datasets/hm3d/ and unpack the habitat archives there, one folder "
+        "for each split. The example scenes at https://github.com/matterport/habitat-matterport-3dresearch need no "
+        "account",
+    ),
+    "gibson": Layout(
+        "Gibson",
+        ("gibson",),
+        "*.glb",
+        ("imagenav/gibson/v1", "pointnav/gibson/v1"),
+        "Sign the agreement at https://github.com/StanfordVL/GibsonEnv and unpack the data set for Habitat there",
+        {
+            "val": "Cantwell Denmark Eastville Edgemere Elmira Eudora Greigsville Mosquito Pablo Ribera Sands Scioto "
+            "Sisters Swormville"
+        },
+    ),
+    "mp3d": Layout(
+        "MP3D",
+        ("mp3d",),
+        "*/*.glb",
+        ("imagenav/mp3d/v1",),
+        "Sign the agreement at https://niessner.github.io/Matterport/ and unpack the habitat task data there",
+        {
+            "val": "2azQ1b91cZZ 8194nk5LbLH EU6Fwq7SyZv QUCTc6BB5sX TbHJrupSAjP X7HyMhZNoso Z6MFQCViBuw oLBMNvg9in8 "
+            "pLe4wQe7qrG x8F5xyUWy9e zsNo4HB9uLZ",
+            "test": "2t7WUuJeko7 5ZKStnWn8Zo ARNzJeq3xxb RPmz2sHmrrY UwV83HsGsw3 Vt2qJdWjCF2 WYY7iVyf5p8 YFuZgdQ5vWj "
+            "YVUC4YcDtcY fzynW3qQPVF gYvKGZ5eRqb gxdoqLR6rwA jtcxE69GiFV pa4otMbVnkk q9vSo1VnCiC rqfALeAoiTq "
+            "wc2JMjhGNzB yqstnuAEVhm",
+        },
+    ),
+}
+
+
+def base_split(split: str) -> str:
+    """`val` for `val_easy`."""
+    base, _, suffix = split.rpartition("_")
+    return base if suffix in DIFFICULTIES else split
+
+
+@dataclass(frozen=True)
+class SceneFinder:
+    """Finds the scene that an episode's `scene_id` means."""
+
+    root: Path
+    given: Sequence[Source] = ()  # preferred to any file of the same name
+    only: bool = False  # whether to leave out the episodes of other scenes, rather than look for them on disk
+
+    def __call__(self, scene_id: str, file: Path) -> Source | None:
+        path = PurePosixPath(scene_id.replace("\\", "/"))
+        named = [source for source in self.given if source.name == scene_name(path.name)]
+        if len(named) > 1:
+            named = [source for source in named if isinstance(source, SceneFile) and source.path.match(str(path))]
+            if len(named) != 1:
+                raise ImageNavError(f"{file}: the scene_id {scene_id!r} does not tell apart the scenes of that name.")
+        if named or self.only:
+            return next(iter(named), None)
+
+        first, *rest = PurePosixPath(str(path).rpartition("scene_datasets/")[2] or "?").parts or ("?",)
+        aliases = next((layout.scene_folders for layout in LAYOUTS.values() if first in layout.scene_folders), ())
+        places = [self.root.joinpath("scene_datasets", folder, *rest) for folder in (first, *aliases)]
+        for place in *places, file.parent / path, Path(path).absolute():
+            if place.is_file():
+                return SceneFile(place)
+        raise ImageNavError(
+            f"{file} has episodes in the scene {scene_id!r}, but {places[0]} is missing. "
+            "Put the scene there, or name the scenes that you have with `scenes`."
+        )

@@ -1,0 +1,174 @@
+"""A batch of ImageNav environments. Gymnasium's and Stable-Baselines3's interfaces are thin adapters of it."""
+
+import dataclasses
+import inspect
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from imagenav_gym.datasets import Episode, open_dataset
+from imagenav_gym.datasets.sources import Source
+from imagenav_gym.envs.attempt import Attempt
+from imagenav_gym.envs.schedule import Schedule
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.geometry import yaw_to_quaternion
+from imagenav_gym.navigation import NavMesh
+from imagenav_gym.protocols import Action, Protocol, make_protocol
+from imagenav_gym.rendering import Frames, make_renderer
+from imagenav_gym.rendering.trace import FAR
+from imagenav_gym.scenes import Scene
+
+GPS_RANGE = 1e4  # metres
+DATA_OPTIONS = frozenset(inspect.signature(open_dataset).parameters) - {"dataset", "body"}
+
+
+class ImageNavCore:
+    """`ImageNavEnv` describes the task and the options.
+
+    A core never resets by itself. A `mask` is a boolean for each environment; results have a row for each true one.
+    """
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        dataset: str | None = None,
+        *,
+        protocol: Protocol | str | Mapping[str, Any] = "debit",
+        sensors: Sequence[str] = (),
+        backend: str = "cpu",
+        threads: int | None = None,
+        steps_per_scene: int = 10_000,
+        **options: Any,
+    ) -> None:
+        for name, value in ("num_envs", num_envs), ("steps_per_scene", steps_per_scene):
+            if not isinstance(value, int | np.integer) or value < 1:
+                raise ImageNavError(f"`{name}` must be a positive whole number, not {value!r}.")
+        data_options = {name: options.pop(name) for name in DATA_OPTIONS & options.keys()}
+        self.num_envs = num_envs
+        self.protocol = make_protocol(protocol, **options)
+        self.sensors = [sensors] if isinstance(sensors, str) else list(sensors or ())
+        self.observation_space = _observation_space(self.protocol, self.sensors)
+        self.action_space = spaces.Discrete(len(Action))
+        self.dataset = open_dataset(dataset, self.protocol.body, **data_options)
+        self.split, self.episodes = self.dataset.split, self.dataset.episodes
+        self.backend = backend
+        self.attempts: dict[int, Attempt] = {}  # by environment: the true state, for measures and privileged agents
+
+        self._camera = self.protocol.camera
+        self._renderer = make_renderer(backend, threads)
+        self._steps_per_scene = steps_per_scene
+        self._scenes: dict[int, Scene] = {}
+        self._goal_images = np.zeros((num_envs, self._camera.height, self._camera.width, 3), np.uint8)
+        self.seed(None)
+
+    def seed(self, seed: int | Sequence[int] | None) -> None:
+        """Start the order of episodes anew."""
+        self._schedule = Schedule(self.episodes, self._steps_per_scene, seed)
+
+    def reset(self, mask: ArrayLike | None = None, episodes: Sequence[Episode] | None = None) -> None:
+        """Start the next episodes, or the given ones."""
+        envs = self._chosen(mask)
+        for row, env in enumerate(envs):
+            last = self.attempts.get(env)
+            episode = self._schedule.deal(env, last.steps if last else 0) if episodes is None else episodes[row]
+            scene, navmesh = self._load(episode.source, env)
+            self.attempts[env], self._scenes[env] = Attempt(episode, navmesh, self.protocol), scene
+        if envs:
+            started = [self.attempts[env].episode for env in envs]
+            positions, yaws = [episode.goal_position for episode in started], [episode.goal_yaw for episode in started]
+            self._goal_images[envs] = self._draw(envs, positions, yaws).rgb
+
+    def step(self, actions: ArrayLike, mask: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Take an action in each chosen environment. Return rewards, and which were terminated and truncated."""
+        attempts = self._attempts(self._chosen(mask))
+        actions = np.asarray(actions)
+        values = actions.ravel().tolist()
+        if len(values) != len(attempts) or not all(value in range(len(Action)) for value in values):
+            raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {len(Action) - 1}, not {actions}.")
+        if any(attempt.ended for attempt in attempts):
+            raise ImageNavError("The episode has ended. Call reset() before the next step().")
+        rewards = np.array([attempt.step(int(action)) for attempt, action in zip(attempts, values, strict=True)])
+        terminated = np.array([attempt.stopped for attempt in attempts], bool)
+        return rewards, terminated, np.array([attempt.ended and not attempt.stopped for attempt in attempts], bool)
+
+    def observe(self, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
+        """Draw what the agents see. The arrays are new, and the caller's to keep."""
+        envs = self._chosen(mask)
+        attempts = self._attempts(envs)
+        positions, yaws = [attempt.position for attempt in attempts], [attempt.yaw for attempt in attempts]
+        frames = self._draw(envs, positions, yaws, depth="depth" in self.sensors)
+        previous = [0 if attempt.last_action is None else attempt.last_action + 1 for attempt in attempts]
+        observations = {
+            "rgb": frames.rgb,
+            "imagegoal": self._goal_images.take(envs, axis=0),
+            "prev_action": np.array(previous, np.int64),
+        }
+        if "depth" in self.sensors:
+            observations["depth"] = frames.depth[..., None]
+        if "gps" in self.sensors:
+            observations["gps"] = np.array([attempt.gps() for attempt in attempts], np.float32).reshape(-1, 2)
+        if "compass" in self.sensors:
+            observations["compass"] = np.array([attempt.compass() for attempt in attempts], np.float32)[:, None]
+        return observations
+
+    def infos(self, mask: ArrayLike | None = None) -> list[dict[str, Any]]:
+        return [attempt.info() for attempt in self._attempts(self._chosen(mask))]
+
+    def render(self, index: int) -> np.ndarray:
+        """One environment's view, beside its goal."""
+        observation = self.observe(np.arange(self.num_envs) == index)
+        return np.hstack([observation["rgb"][0], observation["imagegoal"][0]])
+
+    def describe(self) -> dict[str, Any]:
+        """What a run or a result must record of its environment."""
+        settings = {"protocol": dataclasses.asdict(self.protocol), "sensors": self.sensors, "backend": self.backend}
+        return self.dataset.describe() | settings
+
+    def close(self) -> None:
+        self.attempts.clear()
+        self._scenes.clear()
+
+    def _chosen(self, mask: ArrayLike | None) -> list[int]:
+        return list(range(self.num_envs)) if mask is None else np.flatnonzero(mask).tolist()
+
+    def _attempts(self, envs: list[int]) -> list[Attempt]:
+        try:
+            return [self.attempts[env] for env in envs]
+        except KeyError:
+            raise ImageNavError("No episode has begun. Call reset() first.") from None
+
+    def _load(self, source: Source, env: int) -> tuple[Scene, NavMesh]:
+        """A scene and its navmesh, shared with any environment that is already there."""
+        for other in env, *self.attempts:
+            if other in self.attempts and self.attempts[other].episode.source == source:
+                return self._scenes[other], self.attempts[other].navmesh
+        # The camera comes no nearer to a wall than the body's radius, which limits the detail that it can see.
+        return source.scene(self.protocol.body_radius / self._camera.focal), source.navmesh(*self.protocol.body)
+
+    def _draw(self, envs: list[int], positions: ArrayLike, yaws: ArrayLike, depth: bool = False) -> Frames:
+        eyes = np.array(positions, np.float64).reshape(-1, 3)
+        eyes[:, 1] += self.protocol.camera_height
+        scenes = [self._scenes[env] for env in envs]
+        return self._renderer.render(scenes, self._camera, eyes, yaw_to_quaternion(yaws), depth=depth, instances=False)
+
+
+def _observation_space(protocol: Protocol, sensors: Sequence[str]) -> spaces.Dict:
+    size = protocol.camera.height, protocol.camera.width
+    always: dict[str, spaces.Space] = {
+        "rgb": spaces.Box(0, 255, (*size, 3), np.uint8),
+        "imagegoal": spaces.Box(0, 255, (*size, 3), np.uint8),
+        "prev_action": spaces.Discrete(len(Action) + 1),
+    }
+    optional: dict[str, spaces.Space] = {
+        "depth": spaces.Box(0, FAR, (*size, 1), np.float32),
+        "gps": spaces.Box(-GPS_RANGE, GPS_RANGE, (2,), np.float32),
+        "compass": spaces.Box(-math.pi, math.pi, (1,), np.float32),
+    }
+    for sensor in sensors:
+        if sensor not in optional | always:
+            raise ImageNavError(f"There is no sensor {sensor!r}. `sensors` can add: {', '.join(optional)}.")
+    return spaces.Dict(always | {name: space for name, space in optional.items() if name in sensors})
