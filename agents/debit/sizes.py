@@ -1,0 +1,64 @@
+"""The dimensions of each DEBiT. Checkpoints store these values, so a new field needs a default that changes nothing."""
+
+import msgspec
+
+from agents.layers.resnet import ResNetShape
+from imagenav_gym.errors import ImageNavError
+
+RESOLUTION = 112
+PATCH = 16
+GRID = RESOLUTION // PATCH
+
+
+class Stack(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A row of transformer blocks."""
+
+    width: int
+    depth: int
+    heads: int
+
+
+class ViTShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="vit"):
+    """The paper's binocular encoder."""
+
+    encoder: Stack
+    decoder: Stack
+
+
+class MatcherShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="matcher"):
+    """Nano's binocular encoder."""
+
+    width: int = 128
+    heads: int = 4
+    descriptor: int = 64
+    hfov: float = 90.0
+    """In degrees: turns a token's depth into a point."""
+
+
+class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="debit"):
+    binocular: ViTShape | MatcherShape
+    monocular: ResNetShape = ResNetShape()
+    projection: int = 64
+    """Values for each token of the binocular encoder."""
+    action_embedding: int = 32
+    adapter: int = 64
+    """The width of an adapter, if there are any."""
+
+
+SIZES = {
+    "nano": Architecture(
+        MatcherShape(), ResNetShape(width=16, blocks=1, groups=8, compressed=256, features=128), 16, adapter=16
+    ),
+    "t": Architecture(ViTShape(Stack(384, 8, 6), Stack(256, 2, 8))),
+    "s": Architecture(ViTShape(Stack(384, 12, 6), Stack(256, 2, 8))),
+    "b": Architecture(ViTShape(Stack(384, 12, 6), Stack(512, 8, 16))),
+    "l": Architecture(ViTShape(Stack(768, 12, 12), Stack(512, 8, 16))),
+}
+
+
+def architecture_of(size: str | Architecture) -> Architecture:
+    if isinstance(size, Architecture):
+        return size
+    if size.lower() not in SIZES:
+        raise ImageNavError(f"DEBiT has no size {size!r}. Choose from: {', '.join(SIZES)}.")
+    return SIZES[size.lower()]

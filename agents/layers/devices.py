@@ -1,0 +1,34 @@
+"""Where a network runs, and in which precision."""
+
+from typing import Literal, get_args
+
+import torch
+
+from imagenav_gym.errors import ImageNavError
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """The named device. `auto` is CUDA where there is one; a GPU that is absent is an error, never the CPU."""
+    gpus = torch.cuda.device_count()
+    if name == "auto":
+        return torch.device("cuda" if gpus else "cpu")
+    known = ["cpu", *(["cuda"] if gpus else []), *(f"cuda:{index}" for index in range(gpus))]
+    if str(name) not in known:
+        raise ImageNavError(f"There is no device {str(name)!r} here. Choose from: auto, {', '.join(known)}.")
+    return torch.device(name)
+
+
+def choose_precision(name: Precision, device: torch.device) -> Precision:
+    """Resolve `auto`: bfloat16 where the hardware has instructions for it, since emulating it is slow."""
+    if name not in get_args(Precision):
+        raise ImageNavError(f"There is no precision {name!r}. Choose from: {', '.join(get_args(Precision))}.")
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        features = torch.cpu.get_capabilities()
+        native = any(features.get(feature) for feature in ("avx512_bf16", "amx_bf16"))
+    return "bfloat16" if native else "float32"

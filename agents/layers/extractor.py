@@ -1,0 +1,81 @@
+"""What an extractor tells the trainer, so that nothing frozen runs twice and no goal is encoded twice."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Self
+
+from stable_baselines3.common.policies import BasePolicy
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import Tensor, nn
+
+Tensors = dict[str, Tensor]
+
+
+class TwoViewExtractor(BaseFeaturesExtractor, ABC):
+    """Compares the robot's own observations with another view, here called the goal.
+
+    `forward` is the whole computation, which unmodified Stable-Baselines3 calls. Our trainer calls its four parts.
+    """
+
+    def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
+        own, goal_images = self.prepare(observations)
+        goals = self.encode_goal(goal_images)
+        return self.trained(self.frozen(own, goals), goals)
+
+    @abstractmethod
+    def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
+        """The robot's own inputs and the goal images, from raw or from preprocessed observations."""
+
+    @abstractmethod
+    def encode_goal(self, images: Tensor) -> Tensor:
+        """Everything that depends on the goal alone."""
+
+    @abstractmethod
+    def frozen(self, own: Tensors, goals: Tensor) -> Tensors:
+        """What the buffer keeps of a step. It must depend on no trained weight."""
+
+    @abstractmethod
+    def trained(self, cached: Tensors, goals: Tensor | None) -> Tensor:
+        """The features. `goals` may be None unless `trains_goal`."""
+
+    @property
+    @abstractmethod
+    def trains_goal(self) -> bool:
+        """Whether `trained` needs the goals, which must then be encoded again after every update."""
+
+    def update_statistics(self, cached: Tensors) -> None:
+        """Take steps into the running input statistics, if there are any. Called after the update that used them."""
+
+    def apply(self, fn: Callable[[nn.Module], None]) -> Self:
+        """As `nn.Module.apply`, but skips the `ortho_init` of Stable-Baselines3, which would wipe trained weights."""
+        return self if getattr(fn, "func", None) is BasePolicy.init_weights else super().apply(fn)
+
+
+class GoalCache:
+    """The encoded goal of each row of a batch. Images are compared, so a row can never be served another's goal.
+
+    Discard it when the encoder's weights change.
+    """
+
+    def __init__(self) -> None:
+        self._known: tuple[Tensor, Tensor] | None = None
+
+    def encode(self, extractor: TwoViewExtractor, images: Tensor) -> Tensor:
+        if self._known is None or self._known[0].shape != images.shape:
+            goals = extractor.encode_goal(images)
+        else:
+            known_images, goals = self._known
+            rows = changed_rows(known_images, images)
+            if not len(rows):
+                return goals
+            goals = goals.index_copy(0, rows, extractor.encode_goal(images[rows]))
+        self._known = (images.clone(), goals)
+        return goals
+
+    def keep(self, rows: Tensor) -> None:
+        if self._known is not None:
+            self._known = (self._known[0][rows], self._known[1][rows])
+
+
+def changed_rows(before: Tensor, after: Tensor) -> Tensor:
+    return (before != after).flatten(1).any(1).nonzero().flatten()

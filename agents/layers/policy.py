@@ -1,0 +1,135 @@
+"""The recurrent policy: an extractor, one GRU, and linear actor and critic heads."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from gymnasium import spaces
+from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
+from sb3_contrib.common.recurrent.type_aliases import RNNStates
+from stable_baselines3.common.distributions import Distribution
+from stable_baselines3.common.type_aliases import Schedule
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from agents.layers.devices import Precision, choose_precision
+from agents.layers.extractor import GoalCache, Tensors, TwoViewExtractor
+from imagenav_gym.errors import ImageNavError
+
+States = tuple[Tensor, ...]
+"""sb3-contrib's pair of LSTM states, each (1, batch, hidden). A GRU has one, which fills both places."""
+
+
+class Seen(NamedTuple):
+    """What training needs of one step's observations."""
+
+    cached: Tensors
+    goal_images: Tensor
+
+
+class GRUPolicy(RecurrentActorCriticPolicy):
+    """Both losses reach the GRU and the extractor, which must be a `TwoViewExtractor`.
+
+    `precision` applies to the extractor; the heads and the recurrent state are always float32.
+    """
+
+    features_extractor: TwoViewExtractor
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        lr_schedule: Schedule,
+        hidden_size: int = 512,
+        precision: Precision = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            observation_space,
+            action_space,
+            lr_schedule,
+            net_arch=[],
+            lstm_hidden_size=hidden_size,
+            shared_lstm=True,
+            enable_critic_lstm=False,
+            **kwargs,
+        )
+        if not isinstance(self.features_extractor, TwoViewExtractor):
+            raise ImageNavError("GRUPolicy needs a `features_extractor_class` such as DEBiTExtractor in policy_kwargs.")
+        self.precision = precision
+        self.goal_cache = GoalCache()
+        """Serves `forward` and `predict_values`, which the rollout loop calls."""
+        self.seen: Seen | None = None
+        """Left by `forward` for the buffer, because the rollout loop hands that only raw observations."""
+
+        self.gru = nn.GRU(self.features_dim, hidden_size)
+        for name, parameter in self.gru.named_parameters():
+            (nn.init.orthogonal_ if name.startswith("weight") else nn.init.zeros_)(parameter)
+        self.lstm_actor = self.gru  # type: ignore[assignment]  # RecurrentPPO reads the state's shape from it.
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        options: dict[str, Any] = {"fused": True} if self.optimizer_class is torch.optim.Adam else {}
+        self.optimizer = self.optimizer_class(trained, **{"lr": lr_schedule(1), **options, **self.optimizer_kwargs})
+
+    def parts(self) -> nn.ModuleDict:
+        """Every weight once, under the names that checkpoints use."""
+        return nn.ModuleDict(
+            {"extractor": self.features_extractor, "gru": self.gru, "actor": self.action_net, "critic": self.value_net}
+        )
+
+    def autocast(self) -> torch.autocast:
+        enabled = choose_precision(self.precision, self.device) == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled)
+
+    def step(
+        self, observations: Mapping[str, Tensor], memory: Tensor, episode_starts: Tensor, goal_cache: GoalCache
+    ) -> tuple[Tensor, Seen]:
+        """Advance the memory (batch, hidden) by one observation in each row."""
+        extractor = self.features_extractor
+        own, goal_images = extractor.prepare(observations)
+        with self.autocast():
+            goals = goal_cache.encode(extractor, goal_images)
+            cached = extractor.frozen(own, goals)
+            features = extractor.trained(cached, goals)
+        memory = memory.masked_fill(episode_starts.bool()[:, None], 0)
+        return self.remember(features, torch.tensor([len(features)]), memory), Seen(cached, goal_images)
+
+    def remember(self, features: Tensor, batch_sizes: Tensor, memory: Tensor) -> Tensor:
+        """Run the GRU from `memory` over packed sequences, longest first. Gives its state after each step."""
+        states, _ = self.gru(PackedSequence(features.float(), batch_sizes), memory[None].contiguous())
+        return states.data
+
+    def distribution(self, states: Tensor) -> Distribution:
+        if not states.isfinite().all():
+            raise ImageNavError("The policy's state is not finite: its weights have diverged. Lower the learning rate.")
+        return self._get_action_dist_from_latent(states)
+
+    def forward(  # type: ignore[override]
+        self, obs: Tensors, lstm_states: RNNStates, episode_starts: Tensor, deterministic: bool = False
+    ) -> tuple[Tensor, Tensor, Tensor, RNNStates]:
+        memory, self.seen = self.step(obs, lstm_states.pi[0][0], episode_starts, self.goal_cache)
+        distribution = self.distribution(memory)
+        actions = distribution.get_actions(deterministic)
+        states = (memory[None], memory[None])
+        return actions, self.value_net(memory), distribution.log_prob(actions), RNNStates(states, states)
+
+    def predict_values(  # type: ignore[override]
+        self, obs: Tensors, lstm_states: States, episode_starts: Tensor
+    ) -> Tensor:
+        # A truncated episode comes alone, and must not displace the whole batch's goals.
+        cache = self.goal_cache if len(episode_starts) > 1 else GoalCache()
+        return self.value_net(self.step(obs, lstm_states[0][0], episode_starts, cache)[0])
+
+    def get_distribution(  # type: ignore[override]
+        self, obs: Tensors, lstm_states: States, episode_starts: Tensor
+    ) -> tuple[Distribution, States]:
+        memory, _ = self.step(obs, lstm_states[0][0], episode_starts, GoalCache())
+        return self.distribution(memory), (memory[None], memory[None])
+
+    def evaluate_actions(self, *args: Any, **kwargs: Any) -> Any:
+        """Only the stock `train`, on padded observations, calls this."""
+        raise ImageNavError("Train a GRUPolicy with agents.CachedRecurrentPPO in place of RecurrentPPO.")
+
+    def _get_constructor_parameters(self) -> dict[str, Any]:
+        parameters = super()._get_constructor_parameters()
+        del parameters["net_arch"]
+        return {**parameters, "hidden_size": self.gru.hidden_size, "precision": self.precision}
