@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
-import imagenav_gym
+from imagenav_gym import make_core
 from imagenav_gym.errors import ImageNavError
 
 
@@ -80,7 +80,7 @@ class CoreVecEnv(VecEnv):
 
 def make_vec_env(env_id: str, n_envs: int = 1, seed: int | None = None, **env_kwargs: Any) -> VecEnv:
     """`n_envs` environments for Stable-Baselines3, with episode statistics. `env_kwargs` are those of `gym.make`."""
-    envs = VecMonitor(CoreVecEnv(imagenav_gym.make_core(env_id, n_envs, **env_kwargs)))
+    envs = VecMonitor(CoreVecEnv(make_core(env_id, n_envs, **env_kwargs)))
     if seed is not None:
         envs.seed(seed)
     return envs

@@ -1,0 +1,78 @@
+"""The recipes, one YAML file for each agent, and their reader."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from agents.training.recipe import Recipe
+from imagenav_gym.errors import ImageNavError
+
+FOLDER = Path(__file__).parent
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `9e-5` as a number, where YAML 1.1 sees a string, and refuses a key that is given twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for index, key in enumerate(keys):
+            if key in keys[:index]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"{key} is given twice", problem_mark=node.value[index][0].start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"), "+-0123456789"
+)
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.yaml"))
+
+
+def find_recipe(name: str, beside: Path = Path()) -> Path:
+    """The file of a shipped recipe, or else the file at `name`, relative to `beside`."""
+    if name in recipe_names():
+        return FOLDER / f"{name}.yaml"
+    path = beside / Path(name).expanduser()
+    if not path.is_file():
+        hint = "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, recipe_names(), 1))
+        raise ImageNavError(f"There is no recipe {name!r}.{hint} Name a YAML file, or: {', '.join(recipe_names())}.")
+    return path
+
+
+def load_recipe(name: str) -> Recipe:
+    """A shipped recipe or a YAML file, laid over the one that it `extends`, and checked."""
+    path = find_recipe(name)
+    try:
+        return msgspec.convert(_read(path, ()), Recipe, strict=False)
+    except msgspec.ValidationError as error:
+        raise ImageNavError(f"Bad recipe {path}: {error}. {FOLDER / 'debit-l.yaml'} shows the keys.") from None
+
+
+def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise ImageNavError(f"The recipe {path} extends itself. Remove an `extends`.")
+    try:
+        with path.open("rb") as file:
+            fields = yaml.load(file, _Loader)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise ImageNavError(f"Cannot read the recipe {path}: {' '.join(str(error).split())}") from None
+    if not isinstance(fields, dict):
+        raise ImageNavError(f"The recipe {path} must hold `key: value` lines, such as `extends: debit-nano`.")
+    if "extends" not in fields:
+        return fields
+    parent = find_recipe(str(fields.pop("extends")), path.parent)
+    return _merge(_read(parent, (*children, path.resolve())), fields)
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if isinstance(base, dict) and isinstance(changes, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
+    return changes

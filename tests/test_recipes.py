@@ -1,0 +1,75 @@
+import msgspec
+import pytest
+
+from imagenav_gym.errors import ImageNavError
+from zoo.recipes import load_recipe, recipe_names
+
+SIZES = ["nano", "t", "s", "b", "l"]
+
+
+def test_every_size_has_a_recipe_and_an_adapted_twin():
+    assert set(recipe_names()) >= {f"debit-{size}{twin}" for size in SIZES for twin in ("", "-adapted")}
+    for size in SIZES:
+        frozen, adapted = load_recipe(f"debit-{size}"), load_recipe(f"debit-{size}-adapted")
+        assert (frozen.agent.size, frozen.agent.adapters) == (size, False)
+        assert adapted == msgspec.structs.replace(frozen, agent=msgspec.structs.replace(frozen.agent, adapters=True))
+
+
+@pytest.mark.parametrize("size", SIZES[1:])
+def test_the_published_sizes_keep_the_papers_settings(size):
+    recipe = load_recipe(f"debit-{size}")
+    ppo = recipe.stages.ppo
+    assert (ppo.n_timesteps, ppo.n_envs, ppo.n_steps, ppo.n_minibatches, ppo.n_epochs) == (2e8, 16, 128, 1, 4)
+    assert (ppo.learning_rate, ppo.clip_range, ppo.linear_decay, ppo.normalize_advantage) == (9e-5, 0.2, True, False)
+    assert (ppo.gamma, ppo.gae_lambda, ppo.ent_coef, ppo.vf_coef, ppo.max_grad_norm) == (0.99, 0.95, 0.01, 0.25, 0.5)
+    assert recipe.agent.hidden_size == 512
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("steps", ["2e8", "200_000_000", "2.0e+8", "200000000"])
+def test_ordinary_files_are_read_right(tmp_path, steps, encoding):
+    text = (
+        "extends: debit-nano  # café\r\nenv_kwargs: {forward_step: 25e-2}\r\n"
+        f"stages:\r\n  ppo:\r\n    n_timesteps: {steps}\r\n    learning_rate: 9e-5\r\n"
+    )
+    (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
+    recipe = load_recipe(str(tmp_path / "mine.yaml"))
+    ppo = recipe.stages.ppo
+    assert (ppo.n_timesteps, type(ppo.n_timesteps), ppo.learning_rate, ppo.n_steps) == (200_000_000, int, 9e-5, 32)
+    assert recipe.env_kwargs == {"forward_step": 0.25}
+
+
+def test_a_file_extends_its_neighbour(tmp_path):
+    (tmp_path / "base.yaml").write_text("extends: debit-t\nprecision: float32")
+    (tmp_path / "mine.yaml").write_text("extends: base.yaml\nagent: {adapters: true}")
+    recipe = load_recipe(str(tmp_path / "mine.yaml"))
+    assert (recipe.agent.size, recipe.agent.adapters, recipe.precision) == ("t", True, "float32")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("extends: debit-t\nstages: {ppo: {learning_rte: 1}}", "learning_rte"),
+        ("extends: debit-t\nstage: {}", "stage"),
+        ("extends: debit-t\nstages: {ppo: {n_envs: 0}}", "n_envs"),
+        ("extends: debit-t\nstages: {ppo: {n_steps: 2.5}}", "n_steps"),
+        ("extends: debit-t\nstages: {ppo: {learning_rate: .nan}}", "learning_rate"),
+        ("extends: debit-t\nenv: a\nenv: b", "env is given twice"),
+        ("extends: mine.yaml", "extends itself"),
+        ("agent: {size: t, hidden_size: 8}", "stages"),
+        ("env: !!python/object/apply:os.getcwd []", "python/object"),
+        ("agent: [", "line 1"),
+        ("", "key: value"),
+    ],
+)
+def test_a_bad_recipe_is_refused_in_one_line(tmp_path, text, cause):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(ImageNavError, match=cause) as error:
+        load_recipe(str(tmp_path / "mine.yaml"))
+    assert "mine.yaml" in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_a_misspelt_name_gets_the_nearest():
+    with pytest.raises(ImageNavError, match="Did you mean debit-nano"):
+        load_recipe("debit_nano")

@@ -1,0 +1,227 @@
+"""`zoo.train` from end to end, its plan, and the VecEnv on real houses."""
+
+import math
+import signal
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+import torch
+from stable_baselines3.common.evaluation import evaluate_policy
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from agents import CachedRecurrentPPO, load_agent, make_vec_env
+from agents.loading import CHECKPOINT, read_checkpoint
+from agents.training import memory, plan, run
+from agents.training.memory import GB, Footprint, cgroup_limits, choose_micro_batch
+from imagenav_gym import Action, ImageNavError
+from zoo import train
+from zoo.recipes import load_recipe
+
+HOUSES = "ImageNav-Houses-v0"
+CPU = torch.device("cpu")
+SMALL = "extends: debit-nano-adapted\nenv_kwargs: {scenes: [7]}\nagent: {hidden_size: 8}\n"
+
+
+@pytest.fixture
+def command(tmp_path):
+    (tmp_path / "small.yaml").write_text(SMALL + "stages: {ppo: {n_envs: 2, n_steps: 4, n_epochs: 1}}")
+    return [str(tmp_path / "small.yaml"), "-f", str(tmp_path / "my logs")]
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time that passes only when the policy acts, so that nothing depends on this machine's speed."""
+    now = types.SimpleNamespace(seconds=1.0)
+    now.monotonic = lambda: now.seconds
+    for module in (train, plan, run):
+        monkeypatch.setattr(module, "time", now)
+    note_episodes = CachedRecurrentPPO._update_info_buffer
+
+    def step(self, infos, dones):
+        now.seconds += len(infos)  # One second a step.
+        note_episodes(self, infos, dones)
+
+    monkeypatch.setattr(CachedRecurrentPPO, "_update_info_buffer", step)
+    return now
+
+
+def test_a_run_writes_its_folder_and_its_agent_acts(command, capsys):
+    folder = train.main([*command, "-n", "16", "--env-kwargs", "max_steps:3", "width:64", "--seed", "5"])
+    output = capsys.readouterr().out
+    for words in ("random weights", "Memory", "Expected", "16 steps, 2 updates", str(folder)):
+        assert words in output
+    assert folder.name == "small_1"
+    assert "--seed 5" in (folder / "command.txt").read_text()
+    assert load_recipe(str(folder / "config.yaml")).stages.ppo.n_timesteps == 16
+    rates = EventAccumulator(str(folder)).Reload().Scalars("train/learning_rate")
+    assert [(event.step, event.value) for event in rates] == [(8, pytest.approx(2.5e-4)), (16, pytest.approx(1.25e-4))]
+
+    agent = load_agent(folder)
+    assert (agent.env_id, agent.steps, agent.protocol.max_steps, agent.header.seed) == (HOUSES, 16, 3, 5)
+    assert agent.env_kwargs == {"scenes": [7], "max_steps": 3, "width": 64}
+    observations = make_vec_env(agent.env_id, 3, **agent.env_kwargs).reset()
+    np.testing.assert_allclose(agent.probabilities(observations, [True] * 3).sum(1), 1, atol=1e-6)
+
+
+def test_a_seed_fixes_the_weights_and_no_run_overwrites_another(command):
+    folders = [train.main([*command, "-n", "16", "--seed", seed]) for seed in "334"]
+    assert [folder.name for folder in folders] == ["small_1", "small_2", "small_3"]
+    first, second, other = (read_checkpoint(folder / CHECKPOINT)[1] for folder in folders)
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+    assert not torch.equal(first["actor.weight"], other["actor.weight"])
+
+
+def test_a_time_budget_shrinks_rollouts_drives_schedules_and_is_kept(command, tmp_path, clock, capsys):
+    (tmp_path / "small.yaml").write_text(SMALL + "stages: {ppo: {n_envs: 2, n_steps: 16, n_epochs: 1}}")
+    folder = train.main([*command, "--time", "1m50s"])
+    assert 100 < clock.seconds - 1 <= 110
+    assert "2 × 16 is shrunk to fit --time" in capsys.readouterr().out
+    rates = [event.value for event in EventAccumulator(str(folder)).Reload().Scalars("train/learning_rate")]
+    assert len(rates) >= plan.FEWEST_UPDATES
+    assert rates == sorted(rates, reverse=True)
+    assert 0 < rates[-1] < 0.2 * rates[0]
+
+
+def test_a_budget_that_is_too_short_still_gives_an_agent_and_says_so(command, clock, capsys):
+    assert load_agent(train.main([*command, "--time", "1s"])).steps == 2
+    assert "too short" in capsys.readouterr().out
+
+
+def test_divergence_keeps_the_last_timed_checkpoint(command, tmp_path, clock, monkeypatch):
+    update = CachedRecurrentPPO.train
+
+    def diverge(self):
+        if self.num_timesteps == 40:
+            self.rollout_buffer.returns[:] = math.inf
+        update(self)
+
+    monkeypatch.setattr(CachedRecurrentPPO, "train", diverge)
+    monkeypatch.setattr(run, "SAVE_INTERVAL", 16)
+    with pytest.raises(ImageNavError, match="not finite at step 40"):
+        train.main(command)
+    assert load_agent(tmp_path / "my logs" / "small_1").steps == 24
+
+
+def test_ctrl_c_in_the_middle_of_an_update_saves(command, tmp_path, monkeypatch):
+    update, handler = CachedRecurrentPPO.train, signal.getsignal(signal.SIGINT)
+
+    def interrupt(self):
+        if self.num_timesteps == 24:
+            signal.raise_signal(signal.SIGINT)
+        update(self)
+
+    monkeypatch.setattr(CachedRecurrentPPO, "train", interrupt)
+    with pytest.raises(SystemExit, match="130"):
+        train.main(command)
+    assert load_agent(tmp_path / "my logs" / "small_1").steps == 16
+    assert signal.getsignal(signal.SIGINT) is handler
+
+
+def test_the_command_saves_on_sigterm(command, tmp_path):
+    with subprocess.Popen([sys.executable, "-m", "zoo.train", *command], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert any(line.startswith("[") for line in process.stdout), "no line of progress"
+            process.terminate()
+            assert "Stopped" in process.communicate(timeout=120)[0]
+        finally:
+            process.kill()
+    assert process.returncode == 128 + signal.SIGTERM
+    assert load_agent(tmp_path / "my logs" / "small_1").header.progress["ppo"] < 1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--env-kwargs", "scenes:null", "split:test"], "never for training"),
+        (["--env", "Nowhere-v0"], "Nowhere-v0"),
+        (["--env-kwargs", "seed:1"], "--seed"),
+        (["--device", "tpu"], "no device 'tpu'"),
+    ],
+)
+def test_a_mistake_is_explained_and_leaves_no_folder(command, tmp_path, options, message):
+    with pytest.raises(ImageNavError, match=message):
+        train.main([*command, *options])
+    assert not (tmp_path / "my logs").exists()
+
+
+@pytest.mark.parametrize("option", ["--time 10", "--time 0s", "--time 5x", "-n 0", "-n 1.5", "-n inf", "--seed -1"])
+def test_bad_numbers_are_refused(option, capsys):
+    with pytest.raises(SystemExit):
+        train.parse_arguments(["debit-nano", *option.split()])
+    assert option.split()[0] in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_numbers_are_read_as_people_write_them():
+    assert [train.parse_time(text) for text in ("90s", "1.5m", "1h30m", "2d")] == [90, 90, 5400, 172_800]
+    assert [train.parse_steps(text) for text in ("2e8", "200_000_000")] == [200_000_000] * 2
+
+
+def test_run_folders_follow_the_highest_number_and_need_a_writable_place(tmp_path):
+    for name in ("debit-t_9", "debit-t-adapted_20"):
+        (tmp_path / name).mkdir()
+    assert train.new_run_folder(tmp_path, "debit-t", {"a": "b"}).name == "debit-t_10"
+    with pytest.raises(ImageNavError, match="-f"):
+        train.new_run_folder(tmp_path / "debit-t_10" / "a", "debit-t", {})
+
+
+@pytest.mark.parametrize(("most", "shape"), [(5000, (16, 128)), (2047, (16, 64)), (100, (4, 16)), (0, (1, 2))])
+def test_rollouts_shrink_no_further_than_they_must(most, shape):
+    ppo = plan.shrink(load_recipe("debit-l"), most).stages.ppo
+    assert (ppo.n_envs, ppo.n_steps) == shape
+
+
+@pytest.mark.parametrize("limit", [4 * GB, 16 * GB, 1000 * GB])
+def test_micro_batches_fit_the_machine_and_12_gb(limit):
+    footprint = Footprint(weights=2 * GB, step=100_000, image=50_000_000)
+    size = choose_micro_batch(footprint, 16, 128, limit, CPU)
+    assert footprint.total(16 * 128, size) <= min(limit, 12 * GB)
+    assert size > 1
+
+
+def test_a_recipe_that_cannot_fit_is_refused_before_anything_is_allocated(monkeypatch):
+    monkeypatch.setattr(memory, "cgroup_limits", lambda: [2 * GB])
+    with pytest.raises(ImageNavError, match=r"there are 2\.0"):
+        plan.make_plan(load_recipe("debit-l"), CPU, 0)
+
+
+def test_limits_of_control_groups_and_their_parents_are_found(tmp_path):
+    files = {
+        "cgroup": "4:memory:/old\n3:cpu:/\n0::/job/step\n",
+        "memory/old/memory.limit_in_bytes": "3000\n",
+        "job/memory.max": "2000\n",
+        "job/step/memory.max": "max\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cgroup_limits(tmp_path / "cgroup", tmp_path) == [3000, 2000]
+    assert cgroup_limits(tmp_path / "absent", tmp_path) == []
+
+
+def test_the_vec_env_resets_within_the_step_and_tells_a_stop_from_a_time_limit():
+    envs = make_vec_env(HOUSES, 3, seed=0, scenes=[7], max_steps=2)
+    first = envs.reset()
+    _, _, ended, infos = envs.step(np.array([Action.LEFT, Action.LEFT, Action.STOP]))
+    assert ended.tolist() == [False, False, True]
+    assert (infos[2]["episode"]["l"], infos[2]["is_success"], infos[2]["TimeLimit.truncated"]) == (1, False, False)
+    observations, _, ended, infos = envs.step(np.array([Action.RIGHT, Action.STOP, Action.LEFT]))
+    assert ended.tolist() == [True, True, False]
+    assert [info["TimeLimit.truncated"] for info in infos] == [True, False, False]
+    assert observations["prev_action"].tolist() == [0, 0, Action.LEFT + 1]
+    last = infos[0]["terminal_observation"]
+    assert last["prev_action"] == Action.RIGHT + 1
+    np.testing.assert_array_equal(last["imagegoal"], first["imagegoal"][0])
+    assert not np.array_equal(observations["imagegoal"][0], first["imagegoal"][0])
+    assert envs.render().shape[2] == 3
+    envs.seed(0)
+    np.testing.assert_equal(envs.reset(), first)
+
+
+def test_evaluate_policy_counts_its_episodes():
+    turner = types.SimpleNamespace(predict=lambda *_, **__: (np.full(2, Action.LEFT), None))
+    envs = make_vec_env(HOUSES, 2, scenes=[7], max_steps=3)
+    rewards, lengths = evaluate_policy(turner, envs, 4, return_episode_rewards=True)
+    assert (rewards, lengths) == (pytest.approx([-0.03] * 4), [3] * 4)

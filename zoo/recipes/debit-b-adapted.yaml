@@ -1,0 +1,3 @@
+extends: debit-b
+agent:
+  adapters: true

@@ -1,0 +1,3 @@
+extends: debit-nano
+agent:
+  adapters: true

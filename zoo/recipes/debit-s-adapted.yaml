@@ -1,0 +1,3 @@
+extends: debit-s
+agent:
+  adapters: true

@@ -1,0 +1,3 @@
+extends: debit-l
+agent:
+  size: s

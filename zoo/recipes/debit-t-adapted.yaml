@@ -1,0 +1,3 @@
+extends: debit-t
+agent:
+  adapters: true
