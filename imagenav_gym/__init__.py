@@ -9,6 +9,7 @@ from imagenav_gym.protocols import Action, Protocol
 from imagenav_gym.rendering import Frames, make_renderer
 from imagenav_gym.scenes import Scene, load_scene
 
+__version__ = "0.1.0"
 __all__ = [
     "Action",
     "Camera",

@@ -1,0 +1,1 @@
+"""Scoring an agent: choosing episodes, playing them, and the result file."""

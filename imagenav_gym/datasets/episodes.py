@@ -68,8 +68,7 @@ class EpisodeSet:
             index = operator.index(index)
         except TypeError:
             raise ImageNavError(f"An episode is chosen by its index in the list, not by {index!r}.") from None
-        self._count_past(index)
-        if not 0 <= index < self._starts[-1]:
+        if not self.has(index):
             raise ImageNavError(f"There is no episode {index}: the indices run from 0 to {len(self) - 1}.")
         shard = bisect.bisect_right(self._starts, index) - 1
         return self.load(shard)[index - self._starts[shard]]
@@ -77,6 +76,10 @@ class EpisodeSet:
     def __iter__(self) -> Iterator[Episode]:
         for shard in range(len(self.shards)):
             yield from self.load(shard)
+
+    def has(self, index: int) -> bool:
+        self._count_past(index)
+        return 0 <= index < self._starts[-1]
 
     def load(self, shard: int) -> Sequence[Episode]:
         if self._last[0] != shard:
