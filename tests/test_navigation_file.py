@@ -79,6 +79,7 @@ def test_every_truncation_is_refused(mesh):
         ("details", "first_vertex", 2**32 - 1, "detail vertex index"),
         ("detail_triangles", ..., 200, "triangle's corner"),
         ("nodes", "index", 30_000, "node's polygon"),
+        ("nodes", "index", -(2**31), "skips past the end"),
     ],
 )
 def test_bad_arrays_are_refused(mesh, section, field, value, cause):

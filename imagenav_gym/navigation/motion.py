@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from imagenav_gym.navigation.compiling import entry, f32, inner
+from imagenav_gym.navigation.compiling import entry, f32, inner, word
 from imagenav_gym.navigation.snapping import island_of, locate, project
 from imagenav_gym.navigation.surface import Surface
 from imagenav_gym.navigation.vectors import (
@@ -40,7 +40,7 @@ def _walk(
     head = 0
     tail = 1
     while head < tail:
-        current = int(work.queue[head])
+        current = word(work.queue[head])
         head += 1
         polygon = polygons[current]
         if contains(polygon, end):

@@ -10,8 +10,10 @@ from imagenav_gym.navigation.surface import Surface
 from imagenav_gym.navigation.vectors import (
     HALF,
     INFINITY,
+    NOWHERE,
     ZERO,
     Point,
+    closer_on_segment,
     closest_on_segment,
     coincide,
     contains,
@@ -44,7 +46,7 @@ def _rise(work: np.record, slot: int, polygon: int) -> None:
 @inner
 def _pop(work: np.record, size: int) -> int:
     """Close and return the top of a heap that is then left with `size` polygons. Ties fall as in Detour."""
-    top = int(work.heap[0])
+    top = word(work.heap[0])
     hole = 0
     while 2 * hole + 1 < size:
         child = 2 * hole + 1
@@ -53,7 +55,7 @@ def _pop(work: np.record, size: int) -> int:
         work.heap[hole] = work.heap[child]
         work.slot[work.heap[hole]] = hole
         hole = child
-    _rise(work, hole, int(work.heap[size]))
+    _rise(work, hole, word(work.heap[size]))
     work.slot[top] = CLOSED
     return top
 
@@ -80,10 +82,10 @@ def search(polygons: np.ndarray, work: np.record, first: int, start: Point, last
             return True
         polygon = polygons[current]
         for edge in range(polygon.corner_count):
-            neighbour = int(polygon.neighbours[edge])
+            neighbour = word(polygon.neighbours[edge])
             if neighbour < 0 or neighbour == work.parent[current] or neighbour == first:
                 continue
-            slot = int(work.slot[neighbour])
+            slot = word(work.slot[neighbour])
             if slot == UNSEEN:
                 # A node stays on the edge through which it was first reached, so paths are not quite the shortest.
                 for axis in range(3):
@@ -108,14 +110,11 @@ def search(polygons: np.ndarray, work: np.record, first: int, start: Point, last
 @inner
 def _clamp(polygon: np.record, point: Point) -> Point:
     """A point itself if it is over the polygon, else the XZ-nearest point of the polygon's edges."""
-    closest = point
-    best = INFINITY
-    for edge in range(0 if contains(polygon, point) else polygon.corner_count):
-        candidate = closest_on_segment(point, row(polygon.corners, edge), row(polygon.corners, edge + 1))
-        gap = squared_xz(point, candidate)
-        if gap < best:
-            best = gap
-            closest = candidate
+    if contains(polygon, point):
+        return point
+    closest = NOWHERE
+    for edge in range(polygon.corner_count):
+        closest = closer_on_segment(point, row(polygon.corners, edge), row(polygon.corners, edge + 1), closest)
     return closest
 
 
@@ -132,7 +131,7 @@ def pull_string(polygons: np.ndarray, route: np.ndarray, first: int, start: Poin
     count = 1
     while current >= 0:
         polygon = polygons[current]
-        following = int(route[current])
+        following = word(route[current])
         new_left = new_right = end
         for edge in range(polygon.corner_count if following >= 0 else 0):
             if polygon.neighbours[edge] == following:

@@ -12,12 +12,11 @@ from imagenav_gym.navigation.vectors import (
     ONE,
     ZERO,
     Point,
-    closest_on_segment,
+    closer_on_segment,
     contains,
     narrow,
     row,
     squared,
-    squared_xz,
     turn,
 )
 
@@ -29,18 +28,13 @@ MARGIN = f32(0.01)  # metres: covers rounding in the tree's boxes
 def _closest_on_edges(triangles: np.ndarray, polygon: np.record, point: Point, outline_only: bool) -> Point:
     """The XZ-nearest point on the edges of a polygon's detail triangles."""
     closest = NOWHERE
-    best = INFINITY
     for index in range(polygon.first_triangle, polygon.end_triangle):
         triangle = triangles[index]
         for end in range(3):
             start = (end + 2) % 3
             if outline_only and not triangle.edge_flags >> 2 * start & 1:
                 continue
-            candidate = closest_on_segment(point, row(triangle.corners, start), row(triangle.corners, end))
-            gap = squared_xz(point, candidate)
-            if gap < best:
-                best = gap
-                closest = candidate
+            closest = closer_on_segment(point, row(triangle.corners, start), row(triangle.corners, end), closest)
     return closest
 
 
@@ -99,7 +93,7 @@ def locate(surface: Surface, point: Point) -> tuple[int, Point]:
             overlaps = (low_x <= node.high[0]) & (high_x >= node.low[0])
             overlaps &= (low_y <= node.high[1]) & (high_y >= node.low[1])
             overlaps &= (low_z <= node.high[2]) & (high_z >= node.low[2])
-            cursor += 1 if overlaps or node.index >= 0 else -int(node.index)
+            cursor += 1 if overlaps or node.index >= 0 else -node.index
             if overlaps and node.index >= 0 and surface.polygons[node.index].enabled:
                 over, candidate = project(surface.triangles, surface.polygons[node.index], point)
                 rise = max(abs(y - candidate[1]) - frame.climb, ZERO)

@@ -218,3 +218,4 @@ def _check_indices(tile: Tile) -> None:
 
     _require(0 < len(tile.nodes) <= 2 * count, "its bounding-volume tree is missing or too large")
     _require(tile.nodes["index"] < count, "a bounding-volume node's polygon is out of range")
+    _require(tile.nodes["index"] >= -len(tile.nodes), "a bounding-volume node skips past the end of the tree")

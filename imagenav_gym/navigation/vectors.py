@@ -83,6 +83,13 @@ def closest_on_segment(point: Point, a: Point, b: Point) -> Point:
 
 
 @inner
+def closer_on_segment(point: Point, a: Point, b: Point, so_far: Point) -> Point:
+    """`closest_on_segment`, unless `so_far` is at least as near. NOWHERE never is."""
+    candidate = closest_on_segment(point, a, b)
+    return so_far if squared_xz(point, so_far) <= squared_xz(point, candidate) else candidate
+
+
+@inner
 def crossing(a: Point, b: Point, start: Point, end: Point) -> float:
     """The share of the way from `a` to `b` at which the segment from `start` to `end` crosses in XZ, or -1."""
     edge_x, edge_z = b[0] - a[0], b[2] - a[2]

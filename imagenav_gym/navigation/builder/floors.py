@@ -52,7 +52,7 @@ def border_distance(links: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 @inner
 def _ceiling(spans: np.ndarray, above: int) -> int:
-    return int(spans[above].bottom) if above else SKY
+    return word(spans[above].bottom) if above else SKY
 
 
 @inner

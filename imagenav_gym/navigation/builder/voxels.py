@@ -121,11 +121,11 @@ def _insert(spans: np.ndarray, head: int, spare: int, bottom: int, top: int, wal
         if span.top < bottom:
             below = current
         else:
-            bottom = min(bottom, int(span.bottom))
-            top = max(top, int(span.top))
+            bottom = min(bottom, word(span.bottom))
+            top = max(top, word(span.top))
             walkable |= span.walkable and top - span.top <= CLIMB
             slot = current
-        current = int(span.next)
+        current = word(span.next)
     spans[slot].bottom = bottom
     spans[slot].top = top
     spans[slot].walkable = walkable

@@ -3,7 +3,7 @@
 import numpy as np
 
 from imagenav_gym.navigation.builder.floors import STRAIGHT, border_distance, links_within
-from imagenav_gym.navigation.compiling import entry
+from imagenav_gym.navigation.compiling import entry, word
 
 ROUNDS_PER_LEVEL = 8  # how far regions grow before new ones may start
 LEVELS_PER_SORT = 8
@@ -43,7 +43,7 @@ def _blur(links: np.ndarray, distance: np.ndarray, blurred: np.ndarray) -> None:
     """The mean over 3 × 3 floors, away from borders. A missing neighbour counts as the centre."""
     for index in range(len(links)):
         own = distance[index]
-        total = int(own)
+        total = word(own)
         for side in range(4):
             other = links[index, side]
             corner = links[other, (side + 1) & 3] if other >= 0 else other
