@@ -82,10 +82,20 @@ def screen(d: Designer, width: float) -> Model:
 
 
 def tv_unit(d: Designer) -> Model:
-    inches, height = d.between(0.9, 1.35), d.between(0.45, 0.58)
-    m = cabinet(d, "tv_stand", inches + d.between(0.1, 0.55), height, 0.4, d.whole(2, 3), d.whole(1, 2))
-    m.attach(screen(d, inches), y=height)
+    width, height = d.between(0.9, 1.35), d.between(0.45, 0.58)
+    m = cabinet(d, "tv_stand", width + d.between(0.1, 0.55), height, 0.4, d.whole(2, 3), d.whole(1, 2))
+    m.attach(screen(d, width), y=height)
     return m
+
+
+def reading_nook(d: Designer) -> Model:
+    """An armchair with a lamp or a table at each elbow."""
+    group, seat = Model(), seating.armchair(d)
+    group.attach(seat)
+    for side, maker in zip(SIDES, d.shuffled((side_table, decor.floor_lamp)), strict=True):
+        piece = maker(d)
+        group.attach(piece, side * ((seat.width + piece.width) / 2 + 0.04), 0, -0.1)
+    return group
 
 
 def desk(d: Designer) -> Model:
@@ -192,12 +202,15 @@ def piano(d: Designer) -> Model:
 
 def coat_rack(d: Designer) -> Model:
     """Hooks with coats, to hang 1.7 m up."""
-    m, coats = Model("coats", shadow=0.25), d.whole(2, 4)
-    m.box(d.wood(), (0, -0.04, 0), (0.26 * coats + 0.1, 0.09, 0.025))
-    hanging = ((0, 0), (0.95, 0), (1, 0.7), (0.75, 0.88), (0.15, 1))
+    m, coats = Model("coats", shadow=0.25), d.whole(2, 3)
+    m.box(d.wood(), (0, -0.04, 0), (0.36 * coats, 0.09, 0.025))
+    hanging = ((0, 0), (1, 0), (1, 0), (1, 0.84), (0.45, 0.92), (0.35, 0.99), (0, 1))
     for index in range(coats):
-        long = d.between(0.65, 1.05)
-        m.add(shapes.lathe(hanging, 6), d.cloth(), (0.26 * (index - (coats - 1) / 2), -long, 0.08), (0.32, long, 0.14))
+        long, cloth, x = d.between(0.7, 1.05), d.cloth(), 0.36 * (index - (coats - 1) / 2)
+        m.add(shapes.lathe(hanging, 6), cloth, (x, -long, 0.07), (0.3, long, 0.11))
+        m.panel(cloth.shaded(0.5), (x, -long, 0.12), 0.012, 0.8 * long)
+        for side in SIDES:
+            m.box(cloth.shaded(0.85), (x + 0.135 * side, -0.66, 0.09), (0.075, 0.55, 0.07), 0.03, (0, 0, 3 * side))
     return m
 
 

@@ -18,7 +18,6 @@ SHADES: tuple[Profile, ...] = (
     ((0, 0.02), (1, 0), (1, 0), (0.55, 1), (0, 0.98)),
     ((0, 0.02), (1, 0), (1, 0), (0.95, 1), (0, 0.98)),
     ((0, 0.02), (1, 0), (1, 0), (0.8, 0.6), (0.35, 0.95), (0, 1)),
-    shapes.BALL,
 )
 GLOW = Paint((1.0, 0.97, 0.86), glows=True)
 MIRROR: Color = (0.74, 0.84, 0.88)
@@ -102,6 +101,13 @@ def ceiling_lamp(d: Designer, drop: float) -> Model:
     else:
         m.round(d.pick((GLOW, metal, Paint(d.any_color()))), (0, 0.03 - drop, 0), width, shade, d.pick(SHADES), 12)
         m.round(GLOW, (0, -drop, 0), 0.5 * width, 0.04, ((0, 0), (1, 1)))
+    return m
+
+
+def wall_lamp(d: Designer) -> Model:
+    m = Model("lamp", shadow=0.0, bulb=(0, 0.1, 0.25))
+    m.box(d.metal(), (0, -0.08, -0.03), (0.05, 0.1, 0.1))
+    m.round(GLOW, (0, 0, 0), 0.17, 0.16, ((0, 0), (0.7, 0.25), (1, 1), (0, 1)))
     return m
 
 

@@ -73,7 +73,7 @@ def microwave(d: Designer) -> Model:
 
 def counter(d: Designer, style: KitchenStyle, units: Sequence[str]) -> Model:
     """A run of base units, each "sink", "cooker" or "cupboard", under one worktop."""
-    m, width = Model("counter"), UNIT * len(units)
+    m, width = Model("counter", bulk=0.8), UNIT * len(units)
     m.box(style.lower.shaded(0.35), (0, 0, -0.04), (width - 0.01, 0.1, UNIT - 0.08))
     m.box(style.lower, (0, 0.1, -0.015), (width - 0.01, WORKTOP - 0.14, UNIT - 0.03))
     clutter = d.shuffled((kettle, microwave, decor.bottles, decor.fruit_bowl, decor.bottles, decor.pot_plant))
@@ -99,7 +99,7 @@ def wall_unit(style: KitchenStyle, unit: str) -> Model:
     m = Model("hood" if unit == "cooker" else "cabinet", shadow=0.3)
     if unit == "cooker":
         m.box(STEEL, (0, 1.55, -0.07), (UNIT - 0.004, 0.05, 0.46))
-        m.add(shapes.lathe(((1, 0), (0.42, 1)), 4), STEEL, (0, 1.6, -0.07), (0.83, 0.18, 0.64))
+        m.box(STEEL, (0, 1.56, -0.08), (UNIT - 0.04, 0.17, 0.43), 0.07)
         m.box(STEEL.shaded(0.9), (0, 1.6, -0.14), (0.27, 0.6, 0.32))
     else:
         m.box(style.upper, (0, 1.48, -0.14), (UNIT - 0.004, 0.7, 0.32))
@@ -116,8 +116,6 @@ def splashback(style: KitchenStyle, height: float) -> Model:
 def island(d: Designer, style: KitchenStyle) -> Model:
     units = d.whole(2, 3)
     m, seat = counter(d, style, ["cupboard"] * units), seating.stool(d)
-    m.panel(style.lower, (0, 0.1, -0.302), UNIT * units - 0.01, WORKTOP - 0.14, (180, 0, 0))
-    m.panel(style.lower.shaded(0.35), (0, 0, -0.302), UNIT * units - 0.01, 0.1, (180, 0, 0))
     for index in range(units):
         m.attach(seat, UNIT * (index - (units - 1) / 2), 0, -0.52)
     return m
@@ -189,7 +187,7 @@ def basin(d: Designer) -> Model:
 
 
 def bath(d: Designer) -> Model:
-    m, china, long = Model("bathtub"), _porcelain(d), d.between(1.55, 1.72)
+    m, china, long = Model("bathtub", bulk=0.5), _porcelain(d), d.between(1.55, 1.72)
     if d.chance(0.35):
         outside = d.pick((china, Paint(d.muted())))
         m.add(shapes.lathe(((0.7, 0), (0.9, 0.35), (0.97, 1)), 18), outside, (0, 0, 0), (long, 0.56, 0.78))
@@ -206,10 +204,10 @@ def bath(d: Designer) -> Model:
 
 
 def shower(d: Designer) -> Model:
-    """A tiled cubicle with its curtain partly drawn. Its tray is raised and boxed in, so that no robot stands there."""
+    """A tiled cubicle with its curtain partly drawn."""
     m, tiles, width = Model("shower", shadow=0.3), d.wall_tiles(), d.between(0.85, 1.0)
     m.box(WHITE, (0, 0, 0), (width - 0.08, 0.1, 0.8))
-    m.box(tiles.shaded(0.85), (0, 0, -0.39), (width - 0.08, 2.05, 0.02))
+    m.box(tiles.shaded(0.85), (0, 0.1, -0.39), (width - 0.08, 1.95, 0.02))
     for side in SIDES:
         m.box(tiles, (side * (width / 2 - 0.02), 0, 0), (0.04, 2.05, 0.8))
     m.box(STEEL, (0, 1.97, 0.35), (width - 0.08, 0.025, 0.025))

@@ -6,12 +6,12 @@ from numbers import Integral
 import numpy as np
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.houses.finishing import furnish
 from imagenav_gym.houses.layout import Layout
 from imagenav_gym.houses.lighting import bake
 from imagenav_gym.houses.mesh import Mesh, Placed, build_mesh, split_parts
 from imagenav_gym.houses.model import Pose, Vector
 from imagenav_gym.houses.plan import Space, draw_plan
-from imagenav_gym.houses.rooms import furnish
 from imagenav_gym.houses.style import Designer
 from imagenav_gym.scenes.parts import Part
 

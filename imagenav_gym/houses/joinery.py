@@ -27,7 +27,7 @@ def fronts(
     """Doors or drawers, with dark gaps between them, on the face whose bottom middle is `at`."""
     x, y, z = at
     wide, high = width / columns, height / rows
-    m.panel(paint.shaded(0.35), (x, y, z + 0.002), width, height)
+    m.panel(paint.shaded(0.52), (x, y, z + 0.002), width, height)
     for column, row in itertools.product(range(columns), range(rows)):
         middle, bottom = x + (column + 0.5) * wide - width / 2, y + row * high
         m.panel(paint, (middle, bottom + 0.007, z + 0.005), wide - 0.014, high - 0.014)

@@ -19,10 +19,7 @@ Where = Literal["anywhere", "middle", "corner"]
 
 def _hits(box: Box, others: Iterable[Box]) -> bool:
     x0, y0, z0, x1, y1, z1 = box
-    for a0, b0, c0, a1, b1, c1 in others:
-        if x0 < a1 and a0 < x1 and z0 < c1 and c0 < z1 and y0 < b1 and b0 < y1:
-            return True
-    return False
+    return any(x0 < a1 and a0 < x1 and z0 < c1 and c0 < z1 and y0 < b1 and b0 < y1 for a0, b0, c0, a1, b1, c1 in others)
 
 
 class Layout:
@@ -48,7 +45,7 @@ class Layout:
         self._free = self._cells(box, 0)
         for wall in space.walls:
             for opening in wall.openings:
-                left, right = opening.along - opening.width / 2, opening.along + opening.width / 2
+                left, right = opening.span()
                 if opening.kind == "window":
                     zone = Box(left - 0.08, opening.bottom - 0.04, 0, right + 0.08, opening.top + 0.08, 0.3)
                 else:
@@ -97,6 +94,11 @@ class Layout:
         self._free = self._without(boxes)
         self.root.attach(model, *pose)
 
+    @property
+    def open_area(self) -> float:
+        """Where a robot's centre can still be, in square metres."""
+        return self._free.bit_count() * CELL * CELL
+
     def reserve(self, box: Box) -> None:
         self._reserved.append(box)
 
@@ -132,6 +134,15 @@ class Layout:
         self._free, self._targets = free, targets
         self.root.attach(model, *pose)
         return pose
+
+    def hang(self, model: Model, pose: Pose) -> bool:
+        """Add something that is there to be looked at, if there is bare wall beside it and nothing before it."""
+        x0, y0, z0, x1, y1, z1 = model.bounds
+        zone = pose.around(Box(x0 - 0.12, y0, z0, x1 + 0.12, y1, z1 + 0.25))
+        if _hits(zone, self._solid) or not self.put(model, pose):
+            return False
+        self.reserve(zone)
+        return True
 
     def against_wall(
         self,

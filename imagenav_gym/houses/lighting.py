@@ -37,8 +37,8 @@ def _source(points: np.ndarray, normals: np.ndarray, at: Vector, reach: float) -
 
 def _corners(points: np.ndarray, normals: np.ndarray, room: Box) -> np.ndarray:
     """The share of light left by the room's floor, walls and ceiling."""
-    gap = np.abs(np.minimum(points - _column(room[:3]), _column(room[3:]) - points))
-    left = 1 - _column((0.24, 0.22, 0.24)) * _fade(gap, CORNER_REACH) * (1 - np.abs(normals))
+    gap = np.minimum(points - _column(room[:3]), _column(room[3:]) - points)
+    left = 1 - _column((0.24, 0.22, 0.24)) * _fade(np.abs(gap), CORNER_REACH) * (1 - np.abs(normals)) * (gap > -0.02)
     return left[0] * left[1] * left[2]
 
 
@@ -46,7 +46,7 @@ def _shadows(probes: np.ndarray, owners: np.ndarray, casters: list[tuple[int, Pl
     """The share of light left by furniture, from how close each probe is to each piece's box."""
     left = np.ones(len(owners), np.float32)
     for owner, (model, pose, _, _) in casters:
-        box = pose.around(model.boxes[0])
+        box = pose.around(model.boxes[0]._replace(y1=min(model.boxes[0].y1, model.bulk)))
         outside = np.maximum(np.maximum(_column(box[:3]) - probes, probes - _column(box[3:])), 0)
         shade = model.shadow * _fade(length(outside), SHADOW_REACH)
         shade[owners == owner] = 0
@@ -57,7 +57,7 @@ def _shadows(probes: np.ndarray, owners: np.ndarray, casters: list[tuple[int, Pl
 def _room_light(mesh: Mesh, own: slice, space: Space, contents: list[tuple[int, Placed]], lamp: Color) -> np.ndarray:
     points, normals = mesh.points[:, own], mesh.normals[:, own]
     # Walls at right angles get different shares of the ambient light, so that every corner shows.
-    ambient = 0.62 + 0.045 * normals[0] + 0.02 * normals[2] - 0.05 * np.abs(normals[2]) + 0.03 * np.abs(normals[1])
+    ambient = 0.68 + 0.045 * normals[0] + 0.02 * normals[2] - 0.05 * np.abs(normals[2]) + 0.03 * np.abs(normals[1])
     light = _column([0.7 + 0.3 * channel for channel in lamp]) * ambient
     flow = np.zeros_like(points)  # points to where most light comes from
     sources: list[tuple[Vector, float, float, Color]] = []  # position, reach, power, colour
@@ -80,7 +80,7 @@ def _room_light(mesh: Mesh, own: slice, space: Space, contents: list[tuple[int, 
     probes = points + normals * 0.06 + flow * (0.16 / (length(flow) + 0.02))
     casters = [(owner, item) for owner, item in contents if item.instance and item.model.shadow]
     light *= _corners(points, normals, space.box) * _shadows(probes, mesh.owner[own], casters)
-    return np.minimum(light, 0.6 + 0.4 * light)
+    return np.minimum(light, 0.63 + 0.3 * light)
 
 
 def _total(values: list[float]) -> float:

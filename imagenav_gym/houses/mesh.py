@@ -126,9 +126,9 @@ def build_mesh(placed: Sequence[Placed], rooms: Sequence[Box]) -> Mesh:
     used = np.zeros(len(repeat), bool)
     used[faces] = True
     points, normals, colors, uv = (array.compress(used, axis=1) for array in (points, normals, colors, uv))
-    glows, owners, materials = (np.repeat(array, counts)[used] for array in (glows > 0, owners, materials))
+    glows, owners, materials = (np.repeat(array, counts)[used] for array in (glows, owners, materials))
     faces = (np.cumsum(used) - 1)[faces]
-    return Mesh(points, normals, colors, _quantised(uv), glows, owners, materials, faces, list(textures))
+    return Mesh(points, normals, colors, _quantised(uv), glows > 0, owners, materials, faces, list(textures))
 
 
 def split_parts(mesh: Mesh, colors: np.ndarray, instances: np.ndarray) -> list[Part]:

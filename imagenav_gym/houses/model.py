@@ -1,5 +1,6 @@
 """Things made of painted shapes, each in its own frame: +Y up, front towards +Z, angles in whole degrees."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -99,6 +100,7 @@ class Model:
     solids: list[Solid] = field(default_factory=list)
     children: list[tuple["Model", Pose]] = field(default_factory=list)
     shadow: float = 0.55  # how much light it takes from what lies next to it
+    bulk: float = math.inf  # above this height it is too slight to cast a shadow
     bulb: Vector | None = None  # where it gives light
 
     def add(self, shape: Shape, paint: Paint, at: Vector, size: Vector, turn: Turn = UPRIGHT) -> None:

@@ -10,7 +10,7 @@ from imagenav_gym.houses.model import Color
 from imagenav_gym.houses.textures import noise, ramp, to_texture
 from imagenav_gym.scenes.parts import Texture
 
-SIZE = 64
+SIZE = 128
 X, Y = ramp(SIZE)[None, :], ramp(SIZE)[:, None]  # from the top left corner
 Colors = Sequence[Color]
 
@@ -19,9 +19,18 @@ def _filled(color: Color) -> np.ndarray:
     return np.full((SIZE, SIZE, 3), color, np.float32)
 
 
+def _halved(image: np.ndarray) -> np.ndarray:
+    """At half the size, which smooths the edges of shapes."""
+    rows = image[::2] + image[1::2]
+    return (rows[:, ::2] + rows[:, 1::2]) / 4
+
+
 def _blend(first: Color, second: Color, share: np.ndarray) -> np.ndarray:
-    start, end = np.array((first, second), np.float32)
-    return start + (end - start) * np.broadcast_to(share, (SIZE, SIZE))[..., None]
+    """From one colour to another, by shares given for each texel or for each row."""
+    image = np.empty((len(share), len(share), 3), np.float32)
+    for channel, (start, end) in enumerate(zip(first, second, strict=True)):
+        image[..., channel] = start + (end - start) * share
+    return image
 
 
 def _oval(x: float, y: float, across: float, down: float) -> np.ndarray:
@@ -107,7 +116,7 @@ def _poster(d: Dice, colors: Colors) -> np.ndarray:
     x, size = d.between(0.35, 0.65), d.between(0.24, 0.34)
     for ring in range(d.whole(1, 4)):
         image[_oval(x, 0.38, size * (1 - ring / 4), size * (1 - ring / 4))] = colors[1 + ring]
-    letters = d.array(1, SIZE // 2).repeat(2, axis=1) > 0.25
+    letters = d.array(1, SIZE // 4).repeat(4, axis=1) > 0.25
     for line in range(2):
         image[_oblong(0.5, 0.8 + 0.1 * line, d.between(0.2, 0.4), 0.025) & letters] = colors[1]
     return image
@@ -127,8 +136,8 @@ GENRES: tuple[Callable[[Dice, Colors], np.ndarray], ...] = (
 
 def painting(d: Dice, colors: Colors) -> Texture:
     """A picture in five colours, of which the first is its ground."""
-    image = d.pick(GENRES)(d, colors)
-    return to_texture(image * (0.95 + 0.1 * d.array(SIZE, SIZE, 1)), "clamp")
+    image = _halved(d.pick(GENRES)(d, colors))
+    return to_texture(image * (0.96 + 0.07 * d.array(SIZE // 2, SIZE // 2, 1)), "clamp")
 
 
 def _motif(d: Dice, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -149,7 +158,7 @@ def _motif(d: Dice, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def pattern(d: Dice, ground: Color, figure: Color) -> Texture:
     """One repeat of a wallpaper or a printed cloth."""
-    return to_texture(_blend(ground, figure, _motif(d, X, Y))[::2, ::2])
+    return to_texture(_blend(ground, figure, _halved(_motif(d, X, Y))))
 
 
 def carpet(d: Dice, colors: Colors) -> Texture:
@@ -166,11 +175,11 @@ def carpet(d: Dice, colors: Colors) -> Texture:
 
 def spines(d: Dice, colors: Colors) -> Texture:
     """A row of books."""
-    book = np.cumsum(d.array(SIZE) > 0.7)
+    book = np.cumsum(d.array(SIZE) > 0.85)
     image = np.array(colors, np.float32)[(d.array(SIZE + 1) * len(colors)).astype(int)[book]] * np.ones((SIZE, 1, 1))
     image[(np.abs(Y - d.array(SIZE + 1)[book]) < 0.05) & (book % 3 > 0)] = (0.85, 0.8, 0.65)
-    image[:, 1:][:, book[1:] != book[:-1]] *= 0.65
-    return to_texture(image)
+    image[:, 1:][:, book[1:] != book[:-1]] *= 0.5
+    return to_texture(_halved(image))
 
 
 def outdoors(d: Dice, upstairs: bool) -> Texture:

@@ -18,7 +18,7 @@ MAX_ROOMS = 12
 MIN_CONTACT = 14  # decimetres of shared wall that a door needs
 DAY_ROOMS = ("living_room", "dining_room", "kitchen")
 SIZES = {  # decimetres: the ranges of the width along the hall, and of the depth
-    "living_room": ((46, 62), (40, 50)),
+    "living_room": ((46, 60), (37, 46)),
     "dining_room": ((34, 42), (35, 44)),
     "kitchen": ((32, 46), (34, 44)),
     "bedroom": ((34, 44), (35, 44)),
@@ -43,6 +43,9 @@ class Opening(NamedTuple):
     top: float
     owned: bool = True  # of the two rooms that share a doorway, one holds its frame and its leaf
 
+    def span(self, margin: float = 0.0) -> tuple[float, float]:
+        return self.along - self.width / 2 - margin, self.along + self.width / 2 + margin
+
 
 class Wall(NamedTuple):
     """A room's wall. `pose` is at the middle of its foot, with +Z into the room."""
@@ -66,6 +69,10 @@ class Space:
     @cached_property
     def centre(self) -> Pose:
         return Pose((self.box.x0 + self.box.x1) / 2, self.box.y0, (self.box.z0 + self.box.z1) / 2)
+
+    @property
+    def longest_wall(self) -> Wall:
+        return max(self.walls, key=lambda wall: wall.length)
 
     @property
     def height(self) -> float:
@@ -119,10 +126,14 @@ def _overlap(a: _Cell, b: _Cell) -> bool:
 
 def _programme(d: Dice, two_storeys: bool) -> list[str]:
     """The ground floor's rooms, from the day end of the hall to the night end."""
+    second_toilet = ["toilet"] if d.chance(0.75) else []
     if two_storeys:
-        extras = d.shuffled(["dining_room", "study", "toilet", d.pick(["laundry", "dining_room"])])[: d.whole(1, 2)]
-        return ["living_room", *d.shuffled(["kitchen", "stairs", *dict.fromkeys(extras)])]
-    extras = d.shuffled(["bedroom", "dining_room", "child_room", "study", "toilet", "laundry"])[: d.whole(0, 6)]
+        extras = [d.pick(["dining_room", "study", "study", "laundry"]), *second_toilet]
+        return ["living_room", *d.shuffled(["kitchen", "stairs", *extras])]
+    extras = d.shuffled(["bedroom", "dining_room", "child_room", "study", "laundry"])[
+        : d.pick([0, 1, 2, 2, 3, 3, 4, 5])
+    ]
+    extras += second_toilet if extras else []
     branch = ["hall"] if len(extras) > 1 and d.chance(0.6) else []
     day = ["kitchen", *(kind for kind in extras if kind in DAY_ROOMS)]
     night = ["bathroom", *branch, *(kind for kind in extras if kind not in DAY_ROOMS)]
@@ -174,7 +185,11 @@ def _ground_floor(d: Dice, kinds: list[str]) -> list[_Cell]:
     for end_room, at_west in ((west, True), (east, False)):
         if end_room:
             width, depth = _size(d, end_room)
-            z0 = d.pick([0, breadth - width, d.whole(breadth - width, 0)])
+            beside = [cell for cell in rows[0] + rows[1] if (cell.x[0] == 0 if at_west else cell.x[1] == length)]
+            low, high = d.pick(beside).z  # it lines up with a neighbour's outer wall, if that leaves it the hall's end
+            z0 = max(low, breadth - width) if low < 0 else min(high - width, 0)
+            if 0 < z0 - low < 9 or 0 < high - z0 - width < 9:
+                z0, width = min(low, z0), max(high, z0 + width) - min(low, z0)
             rooms.append(_Cell(end_room, (-depth, 0) if at_west else (length, length + depth), (z0, z0 + width), hall))
     return [hall, *rooms]
 
@@ -191,15 +206,20 @@ def _upper_floor(d: Dice, ground: list[_Cell]) -> list[_Cell]:
             cells += [replace(cell, x=x, parent=landing, storey=1) for x in spans]
     cells.sort(key=lambda cell: -cell.area)
     roomy = [cell for cell in cells if cell.area >= 650][: MAX_ROOMS - len(ground) - 1]
-    kinds = ["bedroom", *d.shuffled(["bedroom", "child_room", "study"])][: len(roomy) - 1]
+    kinds = ["bedroom", *d.shuffled(["bedroom", "child_room", "child_room", "study"])][: len(roomy) - 1]
     return [landing, *(replace(cell, kind=kind) for cell, kind in zip(roomy, [*kinds, "bathroom"], strict=False))]
 
 
 def _is_sound(cells: list[_Cell]) -> bool:
+    """Whether a plan is compact, has a bathroom of a sensible size, and has rooms that join without overlapping."""
     pairs = itertools.combinations(cells, 2)
+    xs, zs = [x for cell in cells for x in cell.x], [z for cell in cells for z in cell.z]
+    wide, deep = max(xs) - min(xs), max(zs) - min(zs)
     return (
         len(cells) <= MAX_ROOMS
-        and any(cell.kind == "bathroom" and cell.area <= 1400 for cell in cells)
+        and sum(cell.area for cell in cells if not cell.storey) > 0.66 * wide * deep
+        and wide < 1.9 * deep
+        and any(cell.kind == "bathroom" and cell.area <= 1250 for cell in cells)
         and all(cell.parent is None or cell.contact(cell.parent) for cell in cells)
         and not any(a.storey == b.storey and _overlap(a, b) for a, b in pairs)
     )
@@ -246,9 +266,8 @@ def _links(d: Dice, cells: list[_Cell]) -> Iterator[tuple[_Cell, _Cell]]:
     """Pairs of rooms with a way between them: each room and its parent, and some day rooms with each other."""
     yield from ((cell, cell.parent) for cell in cells if cell.parent)
     for a, b in itertools.combinations(cells, 2):
-        if a.kind == "stairs" and b.kind == "hall" and b.storey:
-            yield a, b
-        elif a.kind in DAY_ROOMS and b.kind in DAY_ROOMS and d.chance(0.75):
+        to_landing = a.kind == "stairs" and b.kind == "hall" and b.storey
+        if to_landing or (a.kind in DAY_ROOMS and b.kind in DAY_ROOMS and d.chance(0.8)):
             yield a, b
 
 
@@ -290,8 +309,10 @@ def _add_windows(d: Dice, space: Space) -> None:
 
 def draw_plan(d: Dice, two_storeys: bool) -> list[Space]:
     """The empty rooms of a house, the ground floor's hall first."""
-    while True:
-        cells = _ground_floor(d, _programme(d, two_storeys))
+    for attempt in itertools.count():
+        if attempt % 20 == 0:  # keep the same rooms for a while, or the easiest lists would be the commonest
+            kinds = _programme(d, two_storeys)
+        cells = _ground_floor(d, list(kinds))
         if two_storeys:
             cells += _upper_floor(d, cells)
         if _is_sound(cells):

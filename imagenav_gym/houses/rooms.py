@@ -7,19 +7,29 @@ from imagenav_gym.houses.decor import Maker
 from imagenav_gym.houses.joinery import SIDES
 from imagenav_gym.houses.layout import SKIRTING, Layout
 from imagenav_gym.houses.model import Box, Model, Paint, Pose
-from imagenav_gym.houses.plan import Space, Wall, remaining
-from imagenav_gym.houses.shell import build_shell, door_leaf, hang_doors
+from imagenav_gym.houses.plan import Wall
 from imagenav_gym.houses.stairs import staircase
-from imagenav_gym.houses.style import WET_ROOMS, Designer
+from imagenav_gym.houses.style import Designer
 
-ATTEMPTS = 6
 EYE_LEVEL = 1.52
+BARE = 4.5  # square metres of standing room
 
 
 def _some(d: Designer, room: Layout, makers: Sequence[Maker], count: int) -> None:
     """Try `count` of these along the walls."""
     for maker in d.shuffled(makers)[:count]:
         room.against_wall(maker(d), front=0.55)
+
+
+def _fill(d: Designer, room: Layout, makers: Sequence[Maker]) -> None:
+    """Add these for as long as the room looks bare."""
+    for maker in d.shuffled(makers):
+        if room.open_area > BARE:
+            room.against_wall(maker(d), front=0.55)
+
+
+def _small_sofa(d: Designer) -> Model:
+    return seating.sofa(d, 1.7)
 
 
 def _in_corners(d: Designer, room: Layout, *makers: Maker, chance: float = 0.7) -> None:
@@ -46,7 +56,7 @@ def _hang_above(room: Layout, model: Model, below: Model, pose: Pose) -> None:
     """Hang something on the wall behind a piece, if the piece stands against one."""
     height = max(EYE_LEVEL, below.bounds.y1 + 0.08 - model.bounds.y0)
     if not room.contains(pose.around(Box(0, 0, below.bounds.z0 - 0.1, 0, 0, 0))):
-        room.put(model, pose.moved(0, height, below.bounds.z0 - model.bounds.z0), front=0.15)
+        room.hang(model, pose.moved(0, height, below.bounds.z0 - model.bounds.z0))
 
 
 def _beside(room: Layout, model: Model, main: Model, pose: Pose, side: int) -> None:
@@ -72,16 +82,23 @@ def living_room(d: Designer, room: Layout) -> bool:
     if d.chance(0.85):
         _rug(d, room, pose.moved(z=table_at), sofa.width + 0.3, 1.8)
     _hang_above(room, decor.picture(d), sofa, pose)
+    seats = [_small_sofa(d)] * d.chance(0.8) + [seating.armchair(d) for _ in range(d.whole(1, 2))]
     for side in d.shuffled(SIDES):
-        if d.chance(0.75):
-            other = seating.sofa(d, 1.8) if d.chance(0.25) else seating.armchair(d)
+        for other in seats:
             angle = 90 if other.category == "sofa" else d.pick((90, 100, 110))
-            at = pose.moved(side * (table.width / 2 + 0.95), 0, sofa.bounds.z1 + other.width / 2 + 0.25, -side * angle)
-            room.put(other, at)
+            at = pose.moved(side * (table.width / 2 + 0.9), 0, sofa.bounds.z1 + other.width / 2 + 0.12, -side * angle)
+            if room.put(other, at):
+                seats.remove(other)
+                break
         _beside(room, d.pick((casework.side_table, casework.side_table, decor.floor_lamp))(d), sofa, pose, side)
+    if room.open_area > 1.5 * BARE and d.chance(0.5):
+        _dining_table(d, room, (4,))
+    if seats:
+        room.against_wall(seats[0], front=0.55)
     _in_corners(d, room, decor.plant, chance=1)
     _some(d, room, (casework.bookcase, casework.bookcase, casework.sideboard, casework.fireplace, casework.piano), 3)
     _in_corners(d, room, decor.plant, decor.floor_lamp, seating.pouffe, chance=0.45)
+    _fill(d, room, (casework.reading_nook, _small_sofa, casework.console_table, casework.desk, casework.sideboard))
     return True
 
 
@@ -106,7 +123,7 @@ def dining_room(d: Designer, room: Layout) -> bool:
 
 def _kitchen_run(d: Designer, room: Layout, style: fittings.KitchenStyle, needs: list[str], wall: Wall) -> bool:
     """The longest counter that fits a wall and holds `needs`, with tiles and wall units above it."""
-    for count in range(min(int(wall.length / fittings.UNIT), 6), len(needs), -1):
+    for count in range(min(int(wall.length / fittings.UNIT), 6), max(len(needs), 1), -1):
         units = ["cupboard"] * count
         for need, index in zip(needs, (count - 1 - (count > 3), int(count > 4)), strict=False):
             units[index] = need
@@ -129,9 +146,13 @@ def kitchen(d: Designer, room: Layout) -> bool:
         return False
     if not room.against_wall(fittings.fridge(d), 0.6, "corner"):
         return False
-    if not (d.chance(0.35) and room.in_the_open(fittings.island(d, style))):
-        _dining_table(d, room, (4, 2))
+    seated = (d.chance(0.35) and room.in_the_open(fittings.island(d, style))) or _dining_table(d, room, (4, 2))
     any(_kitchen_run(d, room, style, [], wall) for wall in walls)
+    if not seated:
+        sideways = Model()
+        sideways.attach(casework.dining_set(d, 2), yaw=90)
+        room.against_wall(sideways)
+    _fill(d, room, (casework.sideboard, casework.console_table, decor.plant))
     _in_corners(d, room, decor.basket)
     room.against_wall(decor.clock(d), 0.2, lift=1.95)
     return True
@@ -139,16 +160,24 @@ def kitchen(d: Designer, room: Layout) -> bool:
 
 def bedroom(d: Designer, room: Layout) -> bool:
     bed = seating.bed(d, double=min(wall.length for wall in room.space.walls) > 2.9)
-    if not (pose := room.against_wall(bed, 0.55, "middle")):
+    group = Model()
+    group.attach(bed)
+    if room.open_area > 11 and d.chance(0.6):
+        group.attach(seating.bench(d), z=bed.bounds.z1 + 0.22)
+    if not (pose := room.against_wall(group, 0.55, "middle")):
         return False
     stand = casework.night_stand(d)
     for side in SIDES:
         _beside(room, stand, bed, pose, side)
+    room.reserve(pose.around(Box(bed.bounds.x0 - 0.45, 0.05, -0.5, bed.bounds.x1 + 0.45, 0.6, bed.bounds.z1)))
     _hang_above(room, decor.picture(d), bed, pose)
     if d.chance(0.6):
         _rug(d, room, pose.moved(z=0.65), bed.width + 0.9, 1.9)
     any(room.against_wall(casework.wardrobe(d, doors), 0.55, "corner") for doors in range(d.whole(2, 4), 1, -1))
     _some(d, room, (casework.dresser, casework.dresser, seating.armchair, seating.bench, casework.bookcase), 2)
+    _fill(d, room, (casework.reading_nook, _small_sofa, casework.desk, casework.tv_unit, decor.plant))
+    if room.open_area > BARE:
+        room.in_the_open(d.pick((seating.armchair, seating.pouffe))(d), yaw=d.whole(0, 359))
     _in_corners(d, room, decor.plant, decor.basket, seating.chair, chance=0.3)
     return True
 
@@ -159,10 +188,12 @@ def child_room(d: Designer, room: Layout) -> bool:
         return False
     for side in SIDES:
         _beside(room, casework.night_stand(d), bed, pose, side)
+    room.reserve(pose.around(Box(bed.bounds.x0 - 0.4, 0.05, -0.5, bed.bounds.x1 + 0.4, 0.6, 0.6)))
     room.against_wall(casework.wardrobe(d, 2), 0.55, "corner")
     room.against_wall(casework.desk(d))
     _some(d, room, (casework.toy_chest, casework.bookcase, casework.dresser), 2)
     _in_corners(d, room, seating.pouffe, decor.box_stack, chance=0.4)
+    _fill(d, room, (_small_sofa, casework.bookcase, casework.toy_chest, seating.armchair))
     _central_rug(d, room, 0.45)
     return True
 
@@ -171,8 +202,9 @@ def study(d: Designer, room: Layout) -> bool:
     desk = casework.desk(d)
     if not ((d.chance(0.3) and room.in_the_open(desk)) or room.against_wall(desk, where="middle")):
         return False
-    _some(d, room, (casework.bookcase,) * 2, d.whole(1, 2))
-    _some(d, room, (seating.armchair, lambda d: seating.sofa(d, 1.8), casework.dresser), 2)
+    if not (d.chance(0.7) and room.against_wall(_small_sofa(d), 0.5)):
+        room.against_wall(seating.armchair(d), 0.5)
+    _some(d, room, (casework.bookcase, casework.bookcase, casework.dresser), 2)
     _in_corners(d, room, decor.plant, decor.floor_lamp, decor.box_stack, chance=0.5)
     if d.chance(0.6):
         _central_rug(d, room, 0.55)
@@ -212,7 +244,7 @@ def laundry(d: Designer, room: Layout) -> bool:
 
 
 def hall(d: Designer, room: Layout) -> bool:
-    long = max(room.space.walls, key=lambda wall: wall.length)
+    long = room.space.longest_wall
     if room.space.storey == 0:
         room.against_wall(casework.coat_rack(d), lift=1.7)
     makers = (casework.console_table, casework.shoe_cabinet, seating.bench, casework.bookcase)
@@ -231,8 +263,11 @@ def stairs(d: Designer, room: Layout) -> bool:
     wall = next(wall for wall in room.space.walls if any(opening.kind == "arch" for opening in wall.openings))
     room.root.attach(staircase(d, wall), *wall.pose)
     for other in room.space.walls:
-        if other.length != wall.length:
-            room.root.attach(decor.picture(d), *other.pose.moved(0, 3.35, SKIRTING))
+        if other is not wall:
+            room.put(decor.picture(d), other.pose.moved(0, 3.3, SKIRTING))
+    lamp = decor.wall_lamp(d)
+    for side in SIDES:
+        room.put(lamp, wall.pose.moved(side * (wall.length / 2 - 0.09), 2.1, 0.85, -90 * side))
     return True
 
 
@@ -252,81 +287,3 @@ RECIPES: dict[str, Callable[[Designer, Layout], bool]] = {
         stairs,
     )
 }
-
-
-def add_front_door(d: Designer, room: Layout) -> bool:
-    """A closed door in an outer wall, if one has space."""
-    m = door_leaf(d, Paint(d.pick((d.muted(), d.bold(), d.timber))), 0.92)
-    for x in (-0.04, 0.96):
-        m.box(d.trim, (x, 0, -0.01), (0.08, 2.03, 0.1))
-    m.box(d.trim, (0.46, 2.03, -0.01), (1.08, 0.08, 0.1))
-    m.panel(Paint((0.85, 0.93, 1.0), glows=True), (0.46, 1.4, 0.03), 0.5, 0.45)
-    for wall in sorted(room.space.walls, key=lambda wall: wall.length):
-        for low, high in wall.outer:
-            for along in ((low + high) / 2, low + 0.65, high - 0.65) if high - low > 1.15 else ():
-                if room.put(m, wall.pose.moved(along - 0.46, 0, 0.062), front=0.6):
-                    return True
-    return False
-
-
-def _dress_windows(d: Designer, room: Layout) -> None:
-    """Long curtains where nothing stands in their way, else short ones, else a blind."""
-    cloth, heated = d.pick((d.print(), d.cloth(), d.cloth(d.pastel()))), d.chance(0.6)
-    draped = room.space.kind not in (*WET_ROOMS, "kitchen", "stairs", "hall") and d.chance(0.8)
-    for wall in room.space.walls:
-        for _, along, width, sill, top, _ in (opening for opening in wall.openings if opening.kind == "window"):
-            pose = wall.pose.moved(along)
-            hems = (0.04, sill - 0.02) if draped else ()
-            choices = [decor.curtains(d, cloth, width, hem, top + 0.12) for hem in hems]
-            for model in [*choices, decor.blind(d, cloth, width, top + 0.03)]:
-                if room.is_empty(pose.around(model.bounds)):
-                    room.fix(model, pose)
-                    break
-            if heated and room.space.kind != "stairs":
-                room.put(decor.radiator(d, 0.65 * width), pose.moved(z=0.05))
-
-
-def _decorate_walls(d: Designer, room: Layout) -> None:
-    for wall in room.space.walls:
-        doors = [opening for opening in wall.openings if opening.kind == "door"]
-        for door in doors[: 1 - (room.space.kind == "hall")]:
-            along = door.along + (door.width / 2 + 0.2) * (-1 if door.along > 0 else 1)
-            room.put(decor.light_switch(d), wall.pose.moved(along, 1.2, 0.004))
-        taken = [(opening.along - opening.width / 2, opening.along + opening.width / 2) for opening in wall.openings]
-        for low, high in remaining(wall.length, taken):
-            bays = int((high - low + 0.9) / 1.9)
-            for bay in range(bays):
-                if d.chance(0.25 if room.space.kind in WET_ROOMS else 0.7):
-                    m = decor.wall_shelf(d) if d.chance(0.12) and room.space.kind != "hall" else decor.picture(d)
-                    along = low + (high - low) * (bay + d.between(0.42, 0.58)) / bays
-                    for height in (EYE_LEVEL, EYE_LEVEL + 0.25):
-                        if room.put(m, wall.pose.moved(along, height, 0.016 - m.bounds.z0), front=0.25):
-                            break
-
-
-def _light(d: Designer, room: Layout) -> None:
-    """A pendant over the table if there is one, else lamps along the room's middle."""
-    space = room.space
-    long = max(space.walls, key=lambda wall: wall.length)
-    count = max(1, round(long.length / 3.6))
-    spots = [long.pose.moved(long.length * ((index + 0.5) / count - 0.5), 0, long.reach / 2) for index in range(count)]
-    pendant = space.kind not in (*WET_ROOMS, "hall") and d.chance(0.65)
-    lamp = decor.ceiling_lamp(d, 0.75 if room.lamp else 0.45 * pendant)
-    for spot in [room.lamp] if room.lamp else spots:
-        room.fix(lamp, spot.moved(y=space.height))
-
-
-def furnish(d: Designer, space: Space, entrance: bool) -> Layout | None:
-    """A finished room, or None if its furniture will not fit. An `entrance` gets the front door if it can."""
-    for _ in range(ATTEMPTS):
-        room = Layout(d, space)
-        hang_doors(d, room)
-        room.has_front_door = entrance and add_front_door(d, room)
-        if RECIPES[space.kind](d, room):
-            build_shell(d, room)
-            _dress_windows(d, room)
-            if space.kind != "stairs":
-                _decorate_walls(d, room)
-            _light(d, room)
-            return room
-    return None

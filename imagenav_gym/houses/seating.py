@@ -12,7 +12,7 @@ def _cushion(d: Designer, m: Model, paint: Paint, x: float, y: float, z: float) 
 
 
 def _upholstered(d: Designer, category: str, width: float, seats: int) -> Model:
-    m, cloth = Model(category), d.print() if d.chance(0.1) else d.cloth()
+    m, cloth = Model(category, bulk=0.6), d.print() if d.chance(0.1) else d.cloth()
     depth, foot, arm = d.between(0.8, 0.92), d.pick((0.05, 0.1, 0.15)), d.between(0.1, 0.2)
     back, arm_height, soft = d.between(0.72, 0.8), d.between(0.55, 0.68), d.between(0.03, 0.07)
     inner, rolled = width - 2 * arm, d.chance(0.3)
@@ -45,7 +45,7 @@ def armchair(d: Designer) -> Model:
 
 
 def chair(d: Designer) -> Model:
-    m, frame = Model("chair", shadow=0.2), d.pick((d.wood(), d.wood(), d.casework(), d.metal()))
+    m, frame = Model("chair", shadow=0.2, bulk=0.45), d.pick((d.wood(), d.wood(), d.casework(), d.metal()))
     seat, width, top = d.pick((frame, d.cloth(), d.cloth())), d.between(0.4, 0.45), d.between(0.8, 0.98)
     legs(d, m, frame, width, 0.42, LOWEST_TOP - 0.02, 0.035)
     m.box(seat, (0, LOWEST_TOP - 0.02, 0), (width, 0.05, 0.43), 0.02)
@@ -61,7 +61,7 @@ def chair(d: Designer) -> Model:
 
 
 def office_chair(d: Designer) -> Model:
-    m, cloth, metal = Model("chair", shadow=0.2), d.cloth(), d.metal()
+    m, cloth, metal = Model("chair", shadow=0.2, bulk=0.45), d.cloth(), d.metal()
     for yaw in range(0, 360, 72):
         m.box(metal, (0, 0.08, 0), (0.04, 0.28, 0.03), turn=(yaw, 102, 0))
     m.round(metal, (0, 0.06, 0), 0.06, 0.38, shapes.TUBE, 6)
@@ -95,7 +95,7 @@ def bench(d: Designer) -> Model:
 
 
 def bed(d: Designer, double: bool) -> Model:
-    m, frame = Model("bed"), d.pick((d.wood(), d.casework(), d.cloth()))
+    m, frame = Model("bed", bulk=0.5), d.pick((d.wood(), d.casework(), d.cloth()))
     width = d.between(1.4, 1.75) if double else d.between(0.9, 1.05)
     long, top, head = d.between(1.92, 2.02), d.between(0.5, 0.58), d.between(0.85, 1.2 if double else 0.88)
     sheet = d.cloth(d.pick((WHITE.color, d.pastel())))

@@ -105,6 +105,12 @@ def panel(cells: int = 1) -> Shape:
 
 
 @functools.cache
+def strip(cells: int) -> Shape:
+    """A panel that is divided along X only."""
+    return sheet([i / cells - 0.5 for i in range(cells + 1)], (0, 1))
+
+
+@functools.cache
 def disc(sides: int) -> Shape:
     """A unit circle that faces +Z."""
     rim = [(COS[angle] / 2, 0.5 + SIN[angle] / 2, 0) for angle in range(0, 360, 360 // sides)]

@@ -33,7 +33,7 @@ def _floor_and_ceiling(space: Space, finish: Finish) -> Model:
     ceiling = shapes.sheet(_cuts(x0, x1, 0.6), _cuts(z0, z1, 0.6))
     m.solids += [
         Solid(floor, finish.floor, (0, y0, 0), turn=FACE_UP),
-        Solid(ceiling, WHITE.shaded(1.12), (0, y1, 0), turn=(0, 90, 0)),
+        Solid(ceiling, WHITE.shaded(1.02), (0, y1, 0), turn=(0, 90, 0)),
     ]
     return m
 
@@ -41,9 +41,13 @@ def _floor_and_ceiling(space: Space, finish: Finish) -> Model:
 def _moulding(m: Model, paint: Paint, wall: Wall, height: float, size: float, depth: float) -> None:
     """A strip along a wall, broken at its openings."""
     crossed = [opening for opening in wall.openings if opening.bottom - 0.04 < height + size and height < opening.top]
-    gaps = [(opening.along - opening.width / 2 - 0.03, opening.along + opening.width / 2 + 0.03) for opening in crossed]
-    for left, right in remaining(wall.length, gaps):
-        m.panel(paint, ((left + right) / 2, height, depth), right - left, size)
+    for left, right in remaining(wall.length, [opening.span(0.03) for opening in crossed]):
+        m.add(
+            shapes.strip(math.ceil((right - left) / 0.7)),
+            paint,
+            ((left + right) / 2, height, depth),
+            (right - left, size, 1),
+        )
         if height < 1.7:
             m.panel(paint, ((left + right) / 2, height + size, depth), right - left, depth, FACE_UP)
         if height > 0.5:
@@ -76,7 +80,7 @@ def _window(d: Designer, m: Model, opening: Opening, upstairs: bool) -> None:
 
 def _wall(d: Designer, space: Space, wall: Wall, finish: Finish, paint: Paint) -> Model:
     m = Model()
-    holes = [(o.along - o.width / 2, o.along + o.width / 2, o.bottom - 2 * LAP, o.top) for o in wall.openings]
+    holes = [(*opening.span(), opening.bottom - 2 * LAP, opening.top) for opening in wall.openings]
     xs = _cuts(-wall.length / 2, wall.length / 2, 0.42, [edge for hole in holes for edge in hole[:2]])
     ys = _cuts(0, space.height, 0.5, [finish.dado_height, *(edge for hole in holes for edge in hole[2:])])
     if finish.dado:
@@ -85,14 +89,14 @@ def _wall(d: Designer, space: Space, wall: Wall, finish: Finish, paint: Paint) -
         _moulding(m, d.trim, wall, finish.dado_height - 0.02, 0.04, 0.012)
         ys = ys[split:]
     m.solids.append(Solid(shapes.sheet(xs, ys, holes), paint, (0, 0, 0)))
-    _moulding(m, d.trim, wall, 0, d.skirting, 0.015)
+    _moulding(m, d.trim.shaded(1.2), wall, 0, d.skirting, 0.015)
     if d.cornice:
-        m.panel(WHITE.shaded(1.15), (0, space.height - 0.08, 0), wall.length, 0.115, (0, 45, 0))
+        m.add(shapes.strip(5), WHITE.shaded(1.17), (0, space.height - 0.08, 0), (wall.length, 0.115, 1), (0, 45, 0))
     for opening in wall.openings:
         if opening.kind == "window":
             _window(d, m, opening, space.storey > 0)
         elif opening.owned:
-            _frame(m, d.trim, opening, WALL + 0.024)
+            _frame(m, d.trim.shaded(1.15), opening, WALL + 0.024)
             thickness = 0.2 if opening.bottom else LAP
             size = (opening.width + 0.04, thickness + 0.006, WALL + 0.04)
             m.box(d.base_floor.shaded(0.85), (opening.along, opening.bottom - thickness, -WALL / 2), size)

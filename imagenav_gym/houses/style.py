@@ -16,12 +16,13 @@ WOODS = (
     (0.86, 0.71, 0.5),
     (0.78, 0.6, 0.39),
     (0.7, 0.48, 0.28),
-    (0.58, 0.36, 0.22),
-    (0.44, 0.3, 0.2),
-    (0.33, 0.23, 0.17),
+    (0.62, 0.41, 0.27),
+    (0.5, 0.35, 0.24),
+    (0.4, 0.29, 0.22),
     (0.68, 0.61, 0.53),
 )
-HUES = (0.0, 0.03, 0.07, 0.11, 0.13, 0.24, 0.33, 0.45, 0.52, 0.57, 0.6, 0.63, 0.8, 0.95)
+HUES = (0.0, 0.03, 0.05, 0.07, 0.11, 0.13, 0.22, 0.33, 0.45, 0.52, 0.57, 0.6, 0.62, 0.78, 0.96)
+GARISH = {0.22: 0.75, 0.33: 0.55, 0.45: 0.75, 0.78: 0.45, 0.96: 0.8}  # hues that homes use at less saturation
 WET_ROOMS = ("bathroom", "toilet", "laundry")
 
 
@@ -58,8 +59,8 @@ class Designer(Dice):
         """A colour within those saturations and values, usually in one of the house's hues."""
         if hue is None:
             hue = self.pick(self.hues if self.chance(0.5) else HUES)
-        hue = (hue + self.between(-0.015, 0.015)) % 1
-        return colorsys.hsv_to_rgb(hue, self.between(pale, vivid), self.between(dark, bright))
+        saturation = self.between(pale, vivid) * GARISH.get(hue, 1.0)
+        return colorsys.hsv_to_rgb((hue + self.between(-0.015, 0.015)) % 1, saturation, self.between(dark, bright))
 
     def neutral(self, dark: float = 0.3, bright: float = 0.92) -> Color:
         return self.color(0.02, 0.18, dark, bright, self.pick((0.08, 0.1, 0.12, 0.6)))
