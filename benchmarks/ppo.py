@@ -6,6 +6,7 @@ form). The time covers rollouts, with the environment, and updates.
 
 Stock RecurrentPPO pads every episode in a rollout to the longest, so its speed depends on how long episodes are. An
 untrained policy stops after about four steps. `--long-episodes` keeps it from stopping, which is stock's best case.
+A run takes about eight minutes and, for stock's padded batches, up to 10 GB.
 """
 
 import argparse
@@ -80,7 +81,7 @@ def make_model(contender: str, adapters: bool) -> RecurrentPPO:
     }
     if contender.startswith("ours"):
         policy |= {"hidden_size": HIDDEN, "precision": contender.removeprefix("ours-")}
-        micro_batch = STEPS + 1 if adapters else ENVS * STEPS  # What zoo.train chooses for these settings.
+        micro_batch = STEPS + 1 if adapters else ENVS * STEPS  # What zoo.train chooses in float32.
         return CachedRecurrentPPO("GRUPolicy", envs, policy_kwargs=policy, micro_batch_size=micro_batch, **SETTINGS)
     if contender == "wrapper":
         extractor = DEBiTExtractor(envs.observation_space, "t")
@@ -106,7 +107,7 @@ def steps_per_second(contender: str, adapters: bool, rollouts: int, long_episode
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rollouts", type=int, default=2, help="timed for each contender (default: 2)")
+    parser.add_argument("--rollouts", type=int, default=1, help="timed for each contender (default: 1)")
     parser.add_argument("--long-episodes", action="store_true", help="keep the policies from choosing STOP")
     parser.add_argument("--only", choices=["frozen", "adapted"])
     arguments = parser.parse_args()

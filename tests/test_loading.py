@@ -111,6 +111,8 @@ def test_bad_calls_are_explained():
         agent.act({key: value[0] for key, value in observations.items()}, True)
     with pytest.raises(ImageNavError, match="imagegoal"):
         agent.act({"rgb": observations["rgb"]}, [True, True])
+    with pytest.raises(ImageNavError, match="RGB"):
+        agent.act(observations | {"rgb": observations["rgb"][..., :1]}, [True, True])
     agent.act(observations, [True, True])
     with pytest.raises(ImageNavError, match="keep"):
         agent.act(noise_observations(1), [False])

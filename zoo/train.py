@@ -23,7 +23,7 @@ from imagenav_gym.errors import ImageNavError
 from imagenav_gym.runtime import thread_count
 from zoo.cli import parse_pairs, run
 from zoo.recipes import find_recipe, load_recipe, recipe_names
-from zoo.train_display import describe_plan, duration, progress_display
+from zoo.train_display import counted, describe_plan, duration, progress_display
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -109,7 +109,7 @@ def main(argv: Sequence[str] | None = None, started: float | None = None) -> Pat
         status = Run(plan, name, folder, report).train()
     print(
         f"{'Stopped' if status.signal else 'Finished'} after {duration(time.monotonic() - started)}:"
-        f" {status.trained_steps:,} steps, {status.updates:,} updates. Saved to {folder}\n"
+        f" {status.trained_steps:,} steps, {counted(status.updates, 'update')}. Saved to {folder}\n"
         f"Score it with: python -m zoo.evaluate {shlex.quote(str(folder))}"
     )
     if status.signal:

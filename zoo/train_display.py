@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Column
 
 from agents.training.memory import GB
 from agents.training.plan import Plan
@@ -21,6 +22,10 @@ def duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def counted(number: int, noun: str, ending: str = "s") -> str:
+    return f"{number:,} {noun}{ending * (number != 1)}"
+
+
 def describe_plan(name: str, plan: Plan) -> str:
     recipe, ppo, asked = plan.recipe, plan.recipe.stages.ppo, plan.asked.stages.ppo
     seconds = plan.seconds
@@ -30,21 +35,22 @@ def describe_plan(name: str, plan: Plan) -> str:
     updates = max(1, math.ceil(steps / ppo.rollout))
     binocular = "only its adapters are trained" if recipe.agent.adapters else "stays frozen"
     protocol = ", ".join(f"{key} {value}" for key, value in dataclasses.asdict(plan.protocol).items())
+    rollout = f"{counted(ppo.n_envs, 'environment')} × {counted(ppo.n_steps, 'step')}"
+    update = f"{counted(ppo.n_epochs, 'epoch')} of {counted(ppo.n_minibatches, 'minibatch', 'es')}"
+    memory = f"about {plan.memory_need / GB:.1f} of {plan.memory_limit / GB:.1f} GB"
+    work = f"{updates * ppo.rollout:,} steps in {counted(updates, 'update')}"
     rows = [
         ("Recipe", f"{name}, seed {plan.seed}"),
         ("Agent", f"{plan.parameters / 1e6:.1f} M parameters, {plan.trained_parameters / 1e6:.1f} M of them trained"),
-        ("Warning", f"The binocular encoder starts from random weights, and {binocular}. There is no pre-training,"),
-        ("", "so do not expect the paper's scores."),
-        ("Environment", f"{recipe.env}, split {plan.split}"),
+        ("Warning", f"The binocular encoder starts from random weights, and {binocular}."),
+        ("", "There is no pre-training, so do not expect the paper's scores."),
+        ("Environment", f"{recipe.env}, split {plan.split}" if plan.split else recipe.env),
         ("Protocol", protocol),
         ("Device", f"{plan.device}, {recipe.precision}"),
-        ("PPO", f"{ppo.n_envs} environments × {ppo.n_steps} steps, {ppo.n_epochs} epochs of {ppo.n_minibatches} "
-                f"minibatch{'es' * (ppo.n_minibatches > 1)}, learning rate {ppo.learning_rate:g}"),
-        ("Memory", f"about {plan.memory_need / GB:.1f} of {plan.memory_limit / GB:.1f} GB; gradients accumulate over "
-                   f"micro-batches of up to {ppo.micro_batch_size} images"),
-        ("Expected", f"{duration(seconds)}: {updates * ppo.rollout:,} steps in {updates:,} "
-                     f"update{'s' * (updates > 1)}, at about {plan.steps_per_second:,.1f} steps/s"),
-    ]  # fmt: skip
+        ("PPO", f"{rollout}, {update}, learning rate {ppo.learning_rate:g}"),
+        ("Memory", f"{memory}; gradients accumulate over micro-batches of up to {ppo.micro_batch_size} images"),
+        ("Expected", f"{duration(seconds)}: {work}, at about {plan.steps_per_second:,.1f} steps/s"),
+    ]
     if ppo.rollout != asked.rollout:
         reason = "--time" if steps < ppo.n_timesteps else "so few steps"
         rows.append(
@@ -60,7 +66,7 @@ def describe_plan(name: str, plan: Plan) -> str:
 
 
 def describe_status(status: Status, elapsed: float) -> str:
-    parts = [f"{status.progress:4.0%}", f"{status.steps:,} steps", f"{status.updates:,} updates"]
+    parts = [f"{status.progress:4.0%}", f"{status.steps:,} steps", counted(status.updates, "update")]
     if status.steps_per_second is not None:
         parts.append(f"{status.steps_per_second:,.1f} steps/s")
     if status.episode_reward is not None:
@@ -76,7 +82,7 @@ def describe_status(status: Status, elapsed: float) -> str:
 def progress_display() -> Iterator[Callable[[Status], None]]:
     """A bar on a terminal. Elsewhere plain lines: one at once, then every ten seconds, slowing to five minutes."""
     console, start, next_line = Console(), time.monotonic(), 0.0
-    columns = BarColumn(10), TextColumn("{task.description}")
+    columns = BarColumn(20), TextColumn("{task.description}", table_column=Column(no_wrap=False))
     with contextlib.ExitStack() as stack:
         bar = stack.enter_context(Progress(*columns, console=console)) if console.is_terminal else None
         task = bar.add_task("starting", total=1) if bar else None

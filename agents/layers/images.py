@@ -16,6 +16,8 @@ def square_images(images: Tensor, side: int) -> Tensor:
         if images.max() > 1:
             raise ImageNavError("Images must be uint8, or floats from 0 to 1. Leave `normalize_images` at True.")
         images = (images * 255).round().to(torch.uint8)
+    if images.ndim != 4 or 3 not in (images.shape[1], images.shape[3]):
+        raise ImageNavError(f"Expected a batch of RGB images, but got the shape {tuple(images.shape)}.")
     if images.shape[1] != 3:
         images = images.permute(0, 3, 1, 2)
     if images.shape[2:] == (side, side):

@@ -101,5 +101,5 @@ def choose_micro_batch(footprint: Footprint, n_envs: int, n_steps: int, limit: i
     wanted = 2 * n_envs * n_steps  # Every step, each with a goal of its own.
     if device.type == "cpu":
         room = min(room, CPU_MOST)
-        wanted = min(wanted, max(n_steps + 1, CPU_BEST // footprint.image))
+        wanted = min(wanted, max(n_steps + 1, 32, CPU_BEST // footprint.image))
     return max(1, min(wanted, room // footprint.image))

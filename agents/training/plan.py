@@ -3,8 +3,8 @@
 import contextlib
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import gymnasium as gym
 import msgspec
@@ -20,7 +20,7 @@ from agents.training.ppo import CachedRecurrentPPO
 from agents.training.recipe import Recipe
 from agents.training.vec_env import make_vec_env
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.protocols import Protocol
+from imagenav_gym.protocols import Action, Protocol
 
 FEWEST_UPDATES = 8
 """Rollouts shrink until a time budget has room for this many."""
@@ -37,7 +37,7 @@ class Plan:
     deadline: float
     """By `time.monotonic`; infinite without a time budget."""
     protocol: Protocol
-    split: str
+    split: str | None
     parameters: int
     trained_parameters: int
     memory_need: int
@@ -68,10 +68,17 @@ def make_algorithm(
     def schedule(start: float) -> LinearSchedule:
         return LinearSchedule(start, 0 if ppo.linear_decay else start, end_fraction=1)
 
-    same_name = "n_steps n_epochs gamma gae_lambda ent_coef vf_coef max_grad_norm normalize_advantage".split()  # noqa: SIM905
     return CachedRecurrentPPO(
         "GRUPolicy",
         envs,
+        n_steps=ppo.n_steps,
+        n_epochs=ppo.n_epochs,
+        gamma=ppo.gamma,
+        gae_lambda=ppo.gae_lambda,
+        ent_coef=ppo.ent_coef,
+        vf_coef=ppo.vf_coef,
+        max_grad_norm=ppo.max_grad_norm,
+        normalize_advantage=ppo.normalize_advantage,
         learning_rate=schedule(ppo.learning_rate),
         clip_range=schedule(ppo.clip_range),
         batch_size=ppo.n_steps * math.ceil(ppo.n_envs / ppo.n_minibatches),
@@ -79,7 +86,6 @@ def make_algorithm(
         policy_kwargs=network.policy_kwargs(recipe.precision),
         seed=seed,
         device=device,
-        **{name: getattr(ppo, name) for name in same_name},
     )
 
 
@@ -100,13 +106,13 @@ def make_plan(asked: Recipe, device: torch.device, seed: int, deadline: float = 
     recipe = msgspec.structs.replace(asked, precision=choose_precision(asked.precision, device))
     recipe = shrink(recipe, recipe.stages.ppo.n_timesteps)
     agent, limit = recipe.agent, memory.memory_limit(device)
-    network = Network(architecture_of(agent.size), agent.adapters, agent.hidden_size, actions=1)
+    network = Network(architecture_of(agent.size), agent.adapters, agent.hidden_size, len(Action))
     outline = network.without_weights()
     memory.require_memory(memory.OVERHEAD + memory.weight_bytes(outline), limit)
 
     # About a second's work on a CPU: 128 steps for nano, 8 for DEBiT-L.
-    trial_steps = 10**9 // _count(outline.parameters()) * (1 if device.type == "cpu" else 16)
-    trial = shrink(recipe, max(8, min(trial_steps // 4 * 2, 512)))
+    work = 5e8 if device.type == "cpu" else 1e10
+    trial = shrink(recipe, max(8, min(work / _count(outline.parameters()), 512)))
     with open_envs(trial) as envs:
         if not isinstance(envs.action_space, gym.spaces.Discrete):
             raise ImageNavError(f"DEBiT takes discrete actions, and {recipe.env} has {envs.action_space}.")
@@ -114,7 +120,10 @@ def make_plan(asked: Recipe, device: torch.device, seed: int, deadline: float = 
         protocol, split = envs.get_attr("protocol")[0], envs.get_attr("split")[0]
         algorithm = make_algorithm(trial, network, envs, device, seed)
         policy = algorithm.policy
-        footprint = memory.measure_footprint(policy, policy.obs_to_tensor(envs.observation_space.sample())[0])  # type: ignore[arg-type]
+        sample = {
+            key: torch.tensor(value, device=device)[None] for key, value in envs.observation_space.sample().items()
+        }
+        footprint = memory.measure_footprint(policy, sample)
         algorithm.micro_batch_size = _micro_batch(trial, footprint, limit, device)
         speed = _steps_per_second(algorithm)
 
@@ -139,7 +148,7 @@ def make_plan(asked: Recipe, device: torch.device, seed: int, deadline: float = 
     )
 
 
-def _count(parameters: Any) -> int:
+def _count(parameters: Iterable[torch.Tensor]) -> int:
     return sum(parameter.numel() for parameter in parameters)
 
 
