@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
+import numpy as np
 
-from imagenav_gym.errors import ImageNavError
+from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.geometry import Camera
 
-Positive = Annotated[float, msgspec.Meta(gt=0)]
+Positive = Annotated[float, msgspec.Meta(gt=0, le=1000)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
 
 
@@ -55,6 +56,7 @@ class Protocol:
         return math.radians(self.turn_angle)
 
 
+FIELDS = [field.name for field in dataclasses.fields(Protocol)]
 PRESETS = {"debit": Protocol()}
 
 
@@ -65,10 +67,9 @@ def make_protocol(protocol: Protocol | str | Mapping[str, Any] = "debit", **chan
             raise ImageNavError(f"There is no protocol {protocol!r}. Choose from: {', '.join(PRESETS)}.")
         protocol = PRESETS[protocol]
     fields = {**(dataclasses.asdict(protocol) if isinstance(protocol, Protocol) else protocol), **changes}
-    known = [field.name for field in dataclasses.fields(Protocol)]
-    if unknown := sorted(fields.keys() - known):
-        raise ImageNavError(f"Unknown option {unknown[0]!r}. A protocol's fields are: {', '.join(known)}.")
+    check_options(fields, FIELDS)
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in fields.items()}
     try:
-        return msgspec.convert(fields, Protocol, strict=False)
+        return msgspec.convert(plain, Protocol, strict=False)
     except msgspec.ValidationError as error:
         raise ImageNavError(f"Bad protocol option: {error}.") from None

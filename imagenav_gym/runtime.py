@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
@@ -27,15 +28,15 @@ def source_hash(package: Path) -> str:
     return hashlib.sha256(sources).hexdigest()[:16]
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function, constants: ModuleType | None = None, **options: Any) -> Function:
     """Compile with Numba: serial, without the GIL, in IEEE arithmetic, and cached on disk.
 
     Numba's own cache misses edits to helpers in other files, so ours is keyed by the function's whole folder.
-    A kernel may therefore call only kernels of its own folder.
+    A kernel may therefore call only kernels of its own folder, and names a module of `constants` that lies elsewhere.
     """
-    package = Path(inspect.getfile(function)).parent
+    key = "-".join(source_hash(Path(inspect.getfile(code)).parent) for code in (function, constants) if code)
     default = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_root() / "kernels" / source_hash(package))
+    numba.config.CACHE_DIR = str(cache_root() / "kernels" / key)
     try:
         return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", **options))
     finally:

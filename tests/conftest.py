@@ -1,9 +1,15 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 DATA = Path(__file__).parent / "data"
 SHARED = Path(__file__).parents[2] / "shared" / "reference"
+
+# Before the package is imported: tests keep out of the user's cache and data.
+os.environ["IMAGENAV_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "imagenav")
+os.environ.pop("IMAGENAV_DATA", None)
 
 
 def recorded(name):
@@ -12,3 +18,11 @@ def recorded(name):
     if not folder.is_dir():
         pytest.skip(f"{folder} is absent")
     return folder
+
+
+def place_house_a(path):
+    """Put house_a and its navmesh at `path`, under that name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(DATA / "house_a" / ("house_a.basis.glb" if ".basis" in path.name else "house_a.glb"), path)
+    shutil.copy(DATA / "house_a" / "house_a.navmesh", path.with_suffix(".navmesh"))
+    return path

@@ -28,7 +28,7 @@ class Oracle:
         self._envs = np.arange(core.num_envs)
 
     def probabilities(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> np.ndarray:
-        attempts = [self._core.attempts[env] for env in self._envs]
+        attempts = [self._core.attempts[env] for env in self._envs.tolist()]
         actions = [next_action(a.navmesh, a.position, a.yaw, a.episode.goal_position, a.protocol) for a in attempts]
         return np.eye(len(Action))[actions]
 

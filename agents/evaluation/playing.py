@@ -66,7 +66,7 @@ def play(
         if (busy != live).any():
             policy.keep(busy[live])
         live, starts = busy, starts & busy
-        core.reset(starts, [episodes[games[env].index] for env in np.flatnonzero(starts)])
+        core.reset(starts, [episodes[games[env].index] for env in np.flatnonzero(starts).tolist()])
 
         envs = np.flatnonzero(live).tolist()
         probabilities = policy.probabilities(core.observe(live), starts[live])

@@ -90,5 +90,5 @@ class GeneratedEpisodes(Sequence[Episode]):
     def _refuse(self) -> Any:
         raise ImageNavError(
             f"Cannot generate episodes in {self._source.name}: its {self._mesh.area:.1f} m² of walkable floor have no "
-            "room for a walk of 1.5 m. Check that the scene is in metres, and Z-up unless a stage config says otherwise."
+            "room for a walk of 1.5 m. Check that the scene is in metres, and Z-up unless its config says otherwise."
         )

@@ -21,7 +21,7 @@ class Attempt:
 
     def __init__(self, episode: Episode, navmesh: NavMesh, protocol: Protocol) -> None:
         self.episode, self.navmesh, self.protocol = episode, navmesh, protocol
-        self.position = episode.start_position
+        self.position = tuple(np.array(episode.start_position, np.float32).tolist())
         self.yaw = self.start_yaw = float(quaternion_to_yaw(episode.start_rotation))
         self.distance = self.start_distance = navmesh.distance(self.position, episode.goal_position)
         self.path_length = 0.0
@@ -62,7 +62,7 @@ class Attempt:
         position = np.array(self.position, np.float32)
         info = {"position": position, "distance_to_goal": self.distance, "collided": self.collided}
         if self.ended:
-            shortest = max(self.start_distance, 1e-9)
+            shortest = max(self.start_distance, 1e-6)
             efficiency = shortest / max(shortest, self.path_length)
             info["success"] = float(self.success)
             info["spl"] = self.success * efficiency

@@ -14,16 +14,17 @@ from imagenav_gym.datasets import Episode, open_dataset
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.envs.attempt import Attempt
 from imagenav_gym.envs.schedule import Schedule
-from imagenav_gym.errors import ImageNavError
+from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.geometry import yaw_to_quaternion
 from imagenav_gym.navigation import NavMesh
-from imagenav_gym.protocols import Action, Protocol, make_protocol
+from imagenav_gym.protocols import FIELDS, Action, Protocol, make_protocol
 from imagenav_gym.rendering import Frames, make_renderer
 from imagenav_gym.rendering.trace import FAR
 from imagenav_gym.scenes import Scene
 
 GPS_RANGE = 1e4  # metres
 DATA_OPTIONS = frozenset(inspect.signature(open_dataset).parameters) - {"dataset", "body"}
+OPTIONS = {*DATA_OPTIONS, *FIELDS, "protocol", "sensors", "backend", "threads", "steps_per_scene"}
 
 
 class ImageNavCore:
@@ -47,8 +48,9 @@ class ImageNavCore:
         for name, value in ("num_envs", num_envs), ("steps_per_scene", steps_per_scene):
             if not isinstance(value, int | np.integer) or value < 1:
                 raise ImageNavError(f"`{name}` must be a positive whole number, not {value!r}.")
+        check_options(options, OPTIONS)
         data_options = {name: options.pop(name) for name in DATA_OPTIONS & options.keys()}
-        self.num_envs = num_envs
+        self.num_envs = int(num_envs)
         self.protocol = make_protocol(protocol, **options)
         self.sensors = [sensors] if isinstance(sensors, str) else list(sensors or ())
         self.observation_space = _observation_space(self.protocol, self.sensors)

@@ -11,9 +11,9 @@ from imagenav_gym.geometry import Camera
 from imagenav_gym.rendering.lanes import store_rows, words_at
 from imagenav_gym.rendering.renderer import Frames, check_batch
 from imagenav_gym.rendering.shade import identify, shade
-from imagenav_gym.rendering.trace import COLUMNS, ROWS, inlined, trace
+from imagenav_gym.rendering.trace import COLUMNS, ROWS, Vector, View, inlined, trace
 from imagenav_gym.runtime import kernel, run_parallel, thread_count
-from imagenav_gym.scenes import Scene
+from imagenav_gym.scenes import Scene, layout
 
 JOB_PIXELS = 25_000  # less than this is drawn sooner than another thread wakes
 JOBS_PER_THREAD = 4  # so that none waits long for the last
@@ -55,17 +55,22 @@ class CpuRenderer:
 
 
 @inlined
-def _view(pose: np.ndarray, focal: float) -> Any:
+def _single(vector: Any) -> Vector:
+    return np.float32(vector[0]), np.float32(vector[1]), np.float32(vector[2])
+
+
+@inlined
+def _view(pose: np.ndarray, focal: float) -> View:
     """The `view` that `trace` takes, from a position and a quaternion of any length."""
     x, y, z, w = pose[3], pose[4], pose[5], pose[6]
     s = 2 / (x * x + y * y + z * z + w * w)
     right = 1 - s * (y * y + z * z), s * (x * y + z * w), s * (x * z - y * w)
     down = s * (z * w - x * y), s * (x * x + z * z) - 1, -s * (y * z + x * w)
     forward = -s * (x * z + y * w), s * (x * w - y * z), s * (x * x + y * y) - 1
-    return (pose[0], pose[1], pose[2]), right, down, forward, focal
+    return _single(pose), _single(right), _single(down), _single(forward), focal
 
 
-@kernel
+@functools.partial(kernel, constants=layout)
 def _draw(
     addresses: np.ndarray,
     poses: np.ndarray,

@@ -53,13 +53,14 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes)
     return builder.shuffle_vector(first, first, _indices([0] * target.count))
 
 
-def _call(builder: Any, name: str, result: ir.Type, *arguments: Any, flags: tuple[str, ...] = ()) -> Any:
+def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
     """Call an LLVM intrinsic that is overloaded on the type of its first argument."""
     first = arguments[0].type
-    suffix = f"v{first.count}{first.element.intrinsic_name}" if isinstance(first, ir.VectorType) else first
+    is_lanes = isinstance(first, ir.VectorType)
+    suffix = f"v{first.count}{first.element.intrinsic_name}" if is_lanes else first.intrinsic_name
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
-    return builder.call(function, arguments, fastmath=flags)
+    return builder.call(function, arguments)
 
 
 # Operators
@@ -112,14 +113,14 @@ for _function, _symbol in (operator.lt, "<"), (operator.le, "<="), (operator.gt,
 
 
 @intrinsic(prefer_literal=True)
-def arange(_: Any, count: Any) -> Any:
-    """The lanes 0, 1, ..., count - 1, for a constant count."""
-    return Lanes(types.int32, count.literal_value)(count), lambda *_: _indices(range(count.literal_value))
+def arange(_: Any, size: Any) -> Any:
+    """The lanes 0, 1, ..., size - 1, for a constant size."""
+    return Lanes(types.int32, size.literal_value)(size), lambda *_: _indices(range(size.literal_value))
 
 
 @intrinsic
 def where(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    """`yes` where the condition holds, else `no`. Any two of the three may be scalars."""
+    """`yes` where the condition holds, else `no`. Any of the three, but not all, may be scalars."""
     values = _common(yes, no) if any(isinstance(value, Lanes) for value in (yes, no)) else None
     result = values or _common(Lanes(types.int32, condition.count), yes, no)
 
@@ -149,9 +150,11 @@ maximum = _extreme(">")
 
 
 def _unary(dtype: Any, emit: Callable[..., Any]) -> Any:
+    """An operation on lanes, or on one float32 or int32."""
+
     def apply(_: Any, lanes: Any) -> Any:
-        result = Lanes(dtype, lanes.count)
-        return result(lanes), lambda _, builder, __, arguments: emit(builder, arguments[0], result.llvm)
+        result = Lanes(dtype, lanes.count) if isinstance(lanes, Lanes) else dtype
+        return result(lanes), lambda context, builder, _, values: emit(builder, *values, context.get_value_type(result))
 
     return intrinsic(apply)
 
@@ -166,10 +169,50 @@ as_int = _unary(types.int32, lambda builder, x, result: builder.bitcast(x, resul
 # Across lanes
 
 
+def _spill(builder: Any, lanes: Any) -> Any:
+    """Put lanes in memory, where reading one costs less than extracting it from a register."""
+    memory = cgutils.alloca_once(builder, lanes.type)
+    builder.store(lanes, memory)
+    # An empty piece of assembly that might touch the memory keeps LLVM from undoing this.
+    builder.asm(ir.FunctionType(ir.VoidType(), [memory.type]), "", "r,~{memory}", [memory], side_effect=True)
+    return builder.bitcast(memory, lanes.type.element.as_pointer())
+
+
 @intrinsic
-def pick(_: Any, lanes: Any, index: Any) -> Any:
-    """The value in one lane."""
-    return lanes.dtype(lanes, types.int64), lambda _, builder, __, arguments: builder.extract_element(*arguments)
+def hold(_: Any, lanes: Any) -> Any:
+    """Lanes in a form that `pick` reads, until the calling function returns."""
+    return types.CPointer(lanes.dtype)(lanes), lambda _, builder, __, arguments: _spill(builder, *arguments)
+
+
+@intrinsic
+def pick(_: Any, held: Any, index: Any) -> Any:
+    """The value in one of the lanes that `hold` or `new_stack` gave."""
+    return held.dtype(held, types.int64), lambda _, builder, __, arguments: builder.load(
+        builder.gep(arguments[0], [arguments[1]])
+    )
+
+
+@intrinsic(prefer_literal=True)
+def new_stack(_: Any, size: Any) -> Any:
+    """Room for `size` integers, until the calling function returns."""
+    return Words(size), lambda _, builder, *__: cgutils.alloca_once(builder, I32, size.literal_value)
+
+
+@intrinsic
+def put(_: Any, stack: Any, index: Any, value: Any) -> Any:
+    """The stack with one value replaced. Use only the result from here on: in Triton a stack is a value."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], builder.gep(arguments[0], [arguments[1]]))
+        return arguments[0]
+
+    return Words(Words, types.int64, types.int32), emit
+
+
+@intrinsic
+def count(_: Any, mask: Any) -> Any:
+    """In how many lanes a condition holds."""
+    return types.int64(mask), lambda _, builder, __, arguments: builder.ctpop(_bits(builder, *arguments))
 
 
 @intrinsic
@@ -186,12 +229,14 @@ def any_lane(_: Any, mask: Any) -> Any:
     )
 
 
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), I64)
+
+
 @intrinsic
 def bits(_: Any, mask: Any) -> Any:
     """An integer whose bit i is lane i's condition."""
-    return types.int64(mask), lambda _, builder, __, arguments: builder.zext(
-        builder.bitcast(arguments[0], ir.IntType(mask.count)), I64
-    )
+    return types.int64(mask), lambda _, builder, __, arguments: _bits(builder, *arguments)
 
 
 @intrinsic
@@ -217,16 +262,16 @@ def _address(builder: Any, words: Any, offset: Any, pointee: ir.Type) -> Any:
 def load(_: Any, words: Any, offset: Any) -> Any:
     """One integer."""
     return types.int32(Words, types.int64), lambda _, builder, __, arguments: builder.load(
-        _address(builder, *arguments, I32)
+        _address(builder, arguments[0], arguments[1], I32)
     )
 
 
 @intrinsic(prefer_literal=True)
-def load_floats(_: Any, words: Any, offset: Any, count: Any) -> Any:
-    """`count` consecutive floats, one in each lane."""
-    result = Lanes(types.float32, count.literal_value)
-    return result(Words, types.int64, count), lambda _, builder, __, arguments: builder.load(
-        _address(builder, *arguments[:2], result.llvm), align=4
+def load_floats(_: Any, words: Any, offset: Any, size: Any) -> Any:
+    """`size` consecutive floats, one in each lane."""
+    result = Lanes(types.float32, size.literal_value)
+    return result(Words, types.int64, size), lambda _, builder, __, arguments: builder.load(
+        _address(builder, arguments[0], arguments[1], result.llvm), align=4
     )
 
 
@@ -234,7 +279,7 @@ def load_floats(_: Any, words: Any, offset: Any, count: Any) -> Any:
 def gather(_: Any, words: Any, offsets: Any, size: Any) -> Any:
     """Read `size` consecutive integers at each lane's offset, as a tuple of `size` lanes. `size` is a power of two.
 
-    Each record is one load, and the records are then transposed: several times faster than `size` hardware gathers.
+    Each record is one load, and the records are then transposed, so that each cache line is touched once.
     """
     width = size.literal_value
     result = types.UniTuple(offsets, width)
@@ -254,14 +299,9 @@ def gather(_: Any, words: Any, offsets: Any, size: Any) -> Any:
         return rows
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        # Reading the offsets back from memory is cheaper than extracting them from a register one by one.
-        spilled = cgutils.alloca_once(builder, offsets.llvm)
-        builder.store(arguments[1], spilled)
-        records = []
+        spilled, records = _spill(builder, arguments[1]), []
         for lane in range(offsets.count):
-            offset = builder.load_atomic(
-                _address(builder, builder.bitcast(spilled, I32.as_pointer()), I32(lane), I32), "monotonic", 4
-            )
+            offset = builder.load(builder.gep(spilled, [I32(lane)]))
             records.append(builder.load(_address(builder, arguments[0], offset, ir.VectorType(I32, width)), align=4))
         groups = [transpose(builder, records[i : i + 16]) for i in range(0, offsets.count, 16)]
         return context.make_tuple(builder, result, [join(builder, list(field)) for field in zip(*groups, strict=True)])
@@ -288,4 +328,20 @@ def store_rows(_: Any, address: Any, stride: Any, lanes: Any, columns: Any, size
 @intrinsic
 def advance(_: Any, words: Any, offset: Any) -> Any:
     """A pointer, `offset` words further on."""
-    return Words(Words, types.int64), lambda _, builder, __, arguments: _address(builder, *arguments, I32)
+    return Words(Words, types.int64), lambda _, builder, __, arguments: _address(
+        builder, arguments[0], arguments[1], I32
+    )
+
+
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, words: Any, offset: Any, size: Any) -> Any:
+    """A hint that `size` words will be read soon."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        signature = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for line in range(0, size.literal_value, 16):
+            address = _address(builder, arguments[0], builder.add(arguments[1], I64(line)), I8)
+            builder.call(function, [address, I32(0), I32(3), I32(1)])  # to read, to keep, as data
+
+    return types.void(Words, types.int64, size), emit

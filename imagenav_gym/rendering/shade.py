@@ -3,8 +3,6 @@
 Written in the same subset as `trace`. A colour is one integer, with red in the lowest byte.
 """
 
-from typing import Any
-
 from imagenav_gym.rendering.lanes import (
     advance,
     any_lane,
@@ -18,7 +16,7 @@ from imagenav_gym.rendering.lanes import (
     truncate,
     where,
 )
-from imagenav_gym.rendering.trace import dot, inlined, ray_offsets
+from imagenav_gym.rendering.trace import Hits, Lanes, Pair, Vector, View, Words, dot, inlined, ray_offsets
 from imagenav_gym.scenes.layout import CLAMP_U, CLAMP_V, INSTANCES, LEVELS, MIP_LEVELS, NEAREST, SURFACES, TEXELS
 
 RED_BLUE = 0xFF00FF
@@ -27,7 +25,7 @@ WHITE = 0xFFFFFF
 
 
 @inlined
-def _blend(a: Any, b: Any, share: Any) -> Any:
+def _blend(a: Lanes, b: Lanes, share: Lanes) -> Lanes:
     """Mix `share` / 256 of colour b into a. Red and blue lie far enough apart to share a multiplication."""
     red_blue = (a & RED_BLUE) + ((((b & RED_BLUE) - (a & RED_BLUE)) * share + 0x800080) >> 8)
     green = (a & GREEN) + ((((b & GREEN) - (a & GREEN)) * share + 0x8000) >> 8)
@@ -35,7 +33,7 @@ def _blend(a: Any, b: Any, share: Any) -> Any:
 
 
 @inlined
-def _bilinear(texels: Any, first: Any, width: Any, height: Any, u: Any, v: Any, nearest: Any) -> Any:
+def _bilinear(texels: Words, first: Lanes, width: Lanes, height: Lanes, u: Lanes, v: Lanes, nearest: Lanes) -> Lanes:
     """Sample one mip level at u, v in [0, 1]."""
     # In 256ths of a texel. The half is the border's one texel, less the half from a texel's corner to its centre.
     x = truncate(u * (width << 8) + 128.0)
@@ -49,13 +47,13 @@ def _bilinear(texels: Any, first: Any, width: Any, height: Any, u: Any, v: Any, 
 
 
 @inlined
-def _wrap(coordinate: Any, clamped: Any) -> Any:
+def _wrap(coordinate: Lanes, clamped: Lanes) -> Lanes:
     """Bring u or v into [0, 1], even if it is not a number."""
     return minimum(maximum(where(clamped, coordinate, coordinate - floor(coordinate)), 0.0), 1.0)
 
 
 @inlined
-def _footprint(gradient: Any, view: Any, x: Any, y: Any, depth: Any, hits: Any) -> Any:
+def _footprint(gradient: Vector, view: View, x: Lanes, y: Lanes, depth: Lanes, hits: Hits) -> Pair:
     """How many texels along u or v lie between a ray's hit and those of its neighbours to the right and below."""
     _, right, down, forward, focal = view
     texels = as_float(gradient[0]), as_float(gradient[1]), as_float(gradient[2])
@@ -66,7 +64,7 @@ def _footprint(gradient: Any, view: Any, x: Any, y: Any, depth: Any, hits: Any) 
 
 
 @inlined
-def _texture(scene: Any, number: Any, u: Any, v: Any, footprint: Any) -> Any:
+def _texture(scene: Words, number: Lanes, u: Lanes, v: Lanes, footprint: Lanes) -> Lanes:
     """Sample between the two mip levels whose texels are nearest in size to a pixel, of `footprint` texels squared."""
     # A float's bits are a piecewise linear log₂. This is ½ log₂(footprint), in 256ths of a level.
     detail = minimum((as_int(maximum(footprint, 1.0)) - 0x3F800000) >> 16, (MIP_LEVELS - 1) * 256)
@@ -83,14 +81,14 @@ def _texture(scene: Any, number: Any, u: Any, v: Any, footprint: Any) -> Any:
 
 
 @inlined
-def _channel(surface: Any, weights: Any, texture: Any, shift: Any) -> Any:
+def _channel(colors: Vector, weights: Vector, texture: Lanes, shift: int) -> Lanes:
     """One byte of the result, in its place."""
-    corners = (surface[12] >> shift) & 255, (surface[13] >> shift) & 255, (surface[14] >> shift) & 255
+    corners = (colors[0] >> shift) & 255, (colors[1] >> shift) & 255, (colors[2] >> shift) & 255
     return truncate(dot(corners, weights) * (1 / 255) * ((texture >> shift) & 255) + 0.5) << shift
 
 
 @inlined
-def shade(scene: Any, view: Any, column: Any, row: Any, hits: Any) -> Any:
+def shade(scene: Words, view: View, column: float, row: float, hits: Hits) -> Pair:
     """The colours and depths of a packet that `trace` has traced. Both are 0 where it hit nothing."""
     nearness, slot, weight0, weight1, weight2, _, _ = hits
     surface = gather(advance(scene, load(scene, SURFACES)), maximum(slot, 0) * 16, 16)
@@ -108,13 +106,14 @@ def shade(scene: Any, view: Any, column: Any, row: Any, hits: Any) -> Any:
         footprint = maximum(u_right * u_right + v_right * v_right, u_down * u_down + v_down * v_down)
         texture = _texture(scene, surface[15], u, v, footprint)
 
-    color = _channel(surface, weights, texture, 0) | _channel(surface, weights, texture, 8)
-    color = color | _channel(surface, weights, texture, 16)
+    colors = surface[12], surface[13], surface[14]
+    color = _channel(colors, weights, texture, 0) | _channel(colors, weights, texture, 8)
+    color = color | _channel(colors, weights, texture, 16)
     return where(slot >= 0, color, 0), where(slot >= 0, depth, 0.0)
 
 
 @inlined
-def identify(scene: Any, hits: Any) -> Any:
+def identify(scene: Words, hits: Hits) -> Lanes:
     """The instance id of each hit, or 0."""
     slot = hits[1]
     return where(slot >= 0, gather(advance(scene, load(scene, INSTANCES)), maximum(slot, 0), 1)[0], 0)

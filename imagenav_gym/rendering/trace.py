@@ -4,7 +4,7 @@ A packet is a tile of pixels, whose rays share an origin. Lanes are used twice o
 are tested at once against the whole packet, then each surviving triangle against all of its rays.
 
 This file and `shade` keep to what Triton compiles as well as Numba: the operations of `lanes`, tuples, `if`, and
-`while` without `break` or `continue`. Vectors are (x, y, z) tuples.
+`while` without `break` or `continue`. Parameters are annotated with plain names.
 """
 
 import functools
@@ -14,63 +14,90 @@ from imagenav_gym.rendering.lanes import (
     absolute,
     advance,
     arange,
+    as_float,
     as_int,
     bits,
+    count,
+    floor,
+    hold,
     least,
     load,
     load_floats,
     lowest_bit,
     maximum,
     minimum,
+    new_stack,
     pick,
+    prefetch,
+    put,
     where,
 )
 from imagenav_gym.runtime import kernel
-from imagenav_gym.scenes.layout import LEAF_WORDS, LEAVES, LINK_ROW, NODE_WORDS, NODES, PARENT_ROW, WIDE
+from imagenav_gym.scenes import layout
+from imagenav_gym.scenes.layout import LEAF_WORDS, LEAVES, LINK_ROW, MAX_DEPTH, NODE_WORDS, NODES, SURFACES, WIDE
 
-inlined = functools.partial(kernel, forceinline=True, no_cpython_wrapper=True)
+inlined = functools.partial(kernel, constants=layout, forceinline=True, no_cpython_wrapper=True)
 
-COLUMNS = 8  # of a packet; a power of two
-ROWS = 4
+Lanes = Any  # see `lanes`; a scalar can often stand in
+Words = Any  # a pointer into a scene, or a stack
+Pair = tuple[Lanes, Lanes]
+Vector = tuple[Lanes, Lanes, Lanes]
+View = tuple[Vector, Vector, Vector, Vector, float]  # origin; right, down and forward axes; focal length in pixels
+# For each ray: 1 / depth; the triangle's slot, or -1; its three barycentric weights, not normalised;
+# and the change of 1 / depth per pixel to the right and down.
+Hits = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
+
+COLUMNS = 8  # of a packet, whose sides are powers of two. 4×4 and 16×8 were slower
+ROWS = 8
 PIXELS = COLUMNS * ROWS
 COLUMN_BITS = COLUMNS.bit_length() - 1
 REACH_X = (COLUMNS - 1) / 2 + 0.01  # pixels from a packet's centre to just past its outermost rays
 REACH_Y = (ROWS - 1) / 2 + 0.01
 NEAR = 0.01  # Habitat's clipping planes, in metres
 FAR = 1000.0
-MISSED = 0x7FFFFFFF
+STACK = WIDE * MAX_DEPTH  # each level of the tree leaves fewer than WIDE boxes waiting
 
 
 @inlined
-def dot(a: Any, b: Any) -> Any:
+def dot(a: Vector, b: Vector) -> Lanes:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
 @inlined
-def cross(a: Any, b: Any) -> Any:
+def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
 @inlined
-def minus(a: Any, b: Any) -> Any:
+def minus(a: Vector, b: Vector) -> Vector:
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
 @inlined
-def combine(a: Any, s: Any, b: Any, t: Any) -> Any:
+def combine(a: Vector, s: float, b: Vector, t: float) -> Vector:
     """s a + t b."""
     return a[0] * s + b[0] * t, a[1] * s + b[1] * t, a[2] * s + b[2] * t
 
 
 @inlined
-def ray_offsets() -> Any:
+def ray_offsets() -> Pair:
     """Each ray's place in its packet, in pixels right of and below the centre."""
     lane = arange(PIXELS)
     return (lane & (COLUMNS - 1)) - (COLUMNS - 1) / 2, (lane >> COLUMN_BITS) - (ROWS - 1) / 2
 
 
 @inlined
-def _load_points(words: Any, row: Any, origin: Any) -> Any:
+def _target(scene: Words, link: int) -> int:
+    """Where the node or the leaf that a link names begins."""
+    if link < 0:  # noqa: SIM108
+        offset = load(scene, LEAVES) + (-1 - link) * LEAF_WORDS
+    else:
+        offset = load(scene, NODES) + link * NODE_WORDS
+    return offset
+
+
+@inlined
+def _load_points(words: Words, row: int, origin: Vector) -> Vector:
     """`WIDE` points from three rows of x, y and z, relative to the origin."""
     x = load_floats(words, row * WIDE, WIDE)
     y = load_floats(words, (row + 1) * WIDE, WIDE)
@@ -79,14 +106,14 @@ def _load_points(words: Any, row: Any, origin: Any) -> Any:
 
 
 @inlined
-def _slab(centre: Any, right: Any, down: Any, focal: Any) -> Any:
+def _slab(centre: float, right: float, down: float, focal: float) -> Pair:
     """Along one world axis: the reciprocals of the smallest and largest ray direction in a packet."""
-    spread = (abs(right) * REACH_X + abs(down) * REACH_Y) / focal
+    spread = (absolute(right) * REACH_X + absolute(down) * REACH_Y) / focal
     return 1.0 / (centre - spread), 1.0 / (centre + spread)
 
 
 @inlined
-def _clip(enter: Any, leave: Any, lower: Any, upper: Any, slab: Any) -> Any:
+def _clip(enter: Lanes, leave: Lanes, lower: Lanes, upper: Lanes, slab: Pair) -> Pair:
     """Narrow the depths [enter, leave] to those at which a packet overlaps [lower, upper] along one axis.
 
     Its largest direction must have reached `lower`, and its smallest must not have passed `upper`.
@@ -100,28 +127,44 @@ def _clip(enter: Any, leave: Any, lower: Any, upper: Any, slab: Any) -> Any:
 
 
 @inlined
-def _children(node: Any, origin: Any, slabs: Any) -> Any:
-    """A sort key for each child: the depth at which the packet enters it, with the child's number in the lowest bits.
+def _children(node: Words, origin: Vector, slabs: Vector, horizon: float) -> Lanes:
+    """A sort key for each child: the depth at which the packet enters it, or -1 if it does not before `horizon`.
 
-    Positive floats sort as their bits do, so one integer minimum finds both the nearest child and its depth.
+    Positive floats sort as their bits do. The child's number replaces the lowest bits, so that no two keys are equal.
     """
     lower = _load_points(node, 0, origin)
     upper = _load_points(node, 3, origin)
-    enter, leave = _clip(NEAR, FAR, lower[0], upper[0], slabs[0])
+    enter, leave = _clip(NEAR, horizon, lower[0], upper[0], slabs[0])
     enter, leave = _clip(enter, leave, lower[1], upper[1], slabs[1])
     enter, leave = _clip(enter, leave, lower[2], upper[2], slabs[2])
-    return where(enter <= leave, (as_int(enter) & -WIDE) | arange(WIDE), MISSED)
+    return where(enter <= leave, (as_int(enter) & -WIDE) | arange(WIDE), -1)
 
 
 @inlined
-def _project(leaf: Any, row: Any, origin: Any, axes: Any) -> Any:
+def _push(scene: Words, node: Words, keys: Lanes, links: Words, entries: Words, top: int) -> tuple[Words, Words, int]:
+    """Put the children that the packet enters on the stack. Each lands above those that are farther: no sort."""
+    held = hold(keys)
+    remaining = bits(keys >= 0)
+    while remaining != 0:
+        child = lowest_bit(remaining)
+        remaining = remaining & (remaining - 1)
+        link = load(node, LINK_ROW * WIDE + child)
+        prefetch(scene, _target(scene, link), LEAF_WORDS)
+        place = top + count(keys > pick(held, child))
+        links = put(links, place, link)
+        entries = put(entries, place, pick(held, child))
+    return links, entries, top + count(keys >= 0)
+
+
+@inlined
+def _project(leaf: Words, row: int, origin: Vector, axes: Vector) -> Vector:
     """One corner of each triangle, in the packet's frame, where the ray at offset (x, y) runs along (x, y, 1)."""
     point = _load_points(leaf, row, origin)
     return dot(point, axes[0]), dot(point, axes[1]), dot(point, axes[2])
 
 
 @inlined
-def _edge(a: Any, b: Any) -> Any:
+def _edge(a: Vector, b: Vector) -> Vector:
     """The plane through the origin and an edge, positive on the triangle's side.
 
     Written so that swapping a and b changes exactly the sign: no ray slips between two neighbours.
@@ -130,30 +173,46 @@ def _edge(a: Any, b: Any) -> Any:
 
 
 @inlined
-def _touches(edge: Any) -> Any:
+def _touches(edge: Vector) -> Lanes:
     """Whether any corner of the packet lies on an edge's inner side."""
     return absolute(edge[0]) * REACH_X + absolute(edge[1]) * REACH_Y + edge[2] >= 0.0
 
 
 @inlined
-def _straddles(a: Any, b: Any, c: Any, axis: Any, reach: Any) -> Any:
-    """False where all three corners lie past the same side of the packet. `axis` holds their x or their y."""
-    low = minimum(minimum(axis[0] - a[2] * reach, axis[1] - b[2] * reach), axis[2] - c[2] * reach)
-    high = maximum(maximum(axis[0] + a[2] * reach, axis[1] + b[2] * reach), axis[2] + c[2] * reach)
-    return (low <= 0.0) & (high >= 0.0)
+def _spans_a_ray(a: Lanes, b: Lanes, c: Lanes, reach: float) -> Lanes:
+    """Whether a column of rays lies between three corners' x, or a row between their y.
+
+    Rays pass at n + ½ pixels, and are given 0.01 to spare.
+    """
+    first = maximum(minimum(minimum(a, b), c), -reach)
+    last = minimum(maximum(maximum(a, b), c), reach)
+    return floor(last + 0.51) - 0.49 >= first
 
 
 @inlined
-def _evaluate(plane: Any, lane: Any, x: Any, y: Any) -> Any:
+def _in_reach(a: Vector, b: Vector, c: Vector, horizon: float) -> Lanes:
+    """False for triangles that lie behind every hit, behind the camera, or beside or between the rays."""
+    nearest = minimum(minimum(a[2], b[2]), c[2])
+    farthest = maximum(maximum(a[2], b[2]), c[2])
+    # A triangle that reaches behind the near plane has no projection, and is kept.
+    scales = 1.0 / a[2], 1.0 / b[2], 1.0 / c[2]
+    across = _spans_a_ray(a[0] * scales[0], b[0] * scales[1], c[0] * scales[2], REACH_X)
+    down = _spans_a_ray(a[1] * scales[0], b[1] * scales[1], c[1] * scales[2], REACH_Y)
+    return (nearest <= horizon) & (farthest >= NEAR) & ((across & down) | (nearest < NEAR))
+
+
+@inlined
+def _evaluate(plane: Vector, lane: int, x: Lanes, y: Lanes) -> Lanes:
     """One triangle's plane, at every ray."""
     return x * pick(plane[0], lane) + (y * pick(plane[1], lane) + pick(plane[2], lane))
 
 
 @inlined
-def _intersect(leaves: Any, index: Any, origin: Any, axes: Any, hits: Any) -> Any:
-    """Update `hits` (see `trace`) with the triangles of one leaf."""
+def _intersect(scene: Words, link: int, origin: Vector, axes: Vector, horizon: float, hits: Hits) -> Hits:
+    """Update `hits` with the triangles of one leaf."""
     nearness, slot, weight0, weight1, weight2, slope_x, slope_y = hits
-    leaf = advance(leaves, index * LEAF_WORDS)
+    leaf = advance(scene, _target(scene, link))
+    first_slot = (-1 - link) * WIDE
     a = _project(leaf, 0, origin, axes)
     b = _project(leaf, 3, origin, axes)
     c = _project(leaf, 6, origin, axes)
@@ -163,24 +222,27 @@ def _intersect(leaves: Any, index: Any, origin: Any, axes: Any, hits: Any) -> An
     normal = cross(minus(c, a), minus(b, a))  # points away from the origin if the front faces it
     offset = dot(normal, a)
     candidate = (offset > 0.0) & _touches(edge0) & _touches(edge1) & _touches(edge2)
-    candidate = candidate & _straddles(a, b, c, (a[0], b[0], c[0]), REACH_X)
-    candidate = candidate & _straddles(a, b, c, (a[1], b[1], c[1]), REACH_Y)
+    candidate = candidate & _in_reach(a, b, c, horizon)
 
     # The reciprocal of depth is linear across the image, so no ray needs a division.
     scale = 1.0 / offset
-    plane = normal[0] * scale, normal[1] * scale, normal[2] * scale
+    plane = hold(normal[0] * scale), hold(normal[1] * scale), hold(normal[2] * scale)
+    held0 = hold(edge0[0]), hold(edge0[1]), hold(edge0[2])
+    held1 = hold(edge1[0]), hold(edge1[1]), hold(edge1[2])
+    held2 = hold(edge2[0]), hold(edge2[1]), hold(edge2[2])
     x, y = ray_offsets()
     remaining = bits(candidate)
     while remaining != 0:
         lane = lowest_bit(remaining)
         remaining = remaining & (remaining - 1)
-        side0 = _evaluate(edge0, lane, x, y)
-        side1 = _evaluate(edge1, lane, x, y)
-        side2 = _evaluate(edge2, lane, x, y)
+        prefetch(scene, load(scene, SURFACES) + (first_slot + lane) * 16, 16)  # for `shade`
+        side0 = _evaluate(held0, lane, x, y)
+        side1 = _evaluate(held1, lane, x, y)
+        side2 = _evaluate(held2, lane, x, y)
         nearer = _evaluate(plane, lane, x, y)
         hit = (minimum(minimum(side0, side1), side2) >= 0.0) & (nearer > nearness) & (nearer <= 1 / NEAR)
         nearness = where(hit, nearer, nearness)
-        slot = where(hit, index * WIDE + lane, slot)
+        slot = where(hit, first_slot + lane, slot)
         weight0 = where(hit, side0, weight0)
         weight1 = where(hit, side1, weight1)
         weight2 = where(hit, side2, weight2)
@@ -190,16 +252,9 @@ def _intersect(leaves: Any, index: Any, origin: Any, axes: Any, hits: Any) -> An
 
 
 @inlined
-def trace(scene: Any, view: Any, column: Any, row: Any) -> Any:
-    """Trace the packet whose centre is `column` pixels right of the optical axis and `row` pixels below it.
-
-    `view` is the camera's origin, its right, down and forward axes, and its focal length in pixels.
-    Returns lanes of: 1 / depth; the triangle's slot, or -1; its three barycentric weights, not normalised;
-    and the change of 1 / depth per pixel to the right and down.
-    """
+def trace(scene: Words, view: View, column: float, row: float) -> Hits:
+    """Trace the packet whose centre is `column` pixels right of the optical axis and `row` pixels below it."""
     origin, right, down, forward, focal = view
-    nodes = advance(scene, load(scene, NODES))
-    leaves = advance(scene, load(scene, LEAVES))
     axes = combine(right, focal, forward, -column), combine(down, focal, forward, -row), forward
     centre = combine(combine(right, column, down, row), 1.0 / focal, forward, 1.0)
     slabs = (
@@ -209,30 +264,20 @@ def trace(scene: Any, view: Any, column: Any, row: Any) -> Any:
     )
     zero = arange(PIXELS) * 0
     hits = zero + 1 / FAR, zero - 1, zero + 1.0, zero + 0.0, zero + 0.0, zero + 0.0, zero + 0.0
-    horizon = least(as_int(1.0 / hits[0]))
+    horizon = FAR  # the depth of the farthest hit
 
-    # Children are visited nearest first, until the next one lies behind every hit. There is no stack:
-    # on coming back to a node its keys are computed again, and those up to the finished child's are dropped.
-    index = 0
-    finished = -1
-    while index >= 0:
-        node = advance(nodes, index * NODE_WORDS)
-        keys = _children(node, origin, slabs)
-        key = -1
-        if finished >= 0:
-            key = pick(keys, finished & (WIDE - 1))
-        link = -1
-        while (link < 0) & (key < horizon):
-            key = least(where(keys > key, keys, MISSED))
-            if key < horizon:
-                link = load(node, LINK_ROW * WIDE + (key & (WIDE - 1)))
-                if link < 0:
-                    hits = _intersect(leaves, -1 - link, origin, axes, hits)
-                    horizon = -least(0 - as_int(1.0 / hits[0]))
-        if link >= 0:
-            index = link
-            finished = -1
-        else:
-            finished = load(node, PARENT_ROW * WIDE)
-            index = finished >> 4
+    # Boxes wait on a stack, the nearest on top: a link, and the depth at which the packet enters the box.
+    links = put(new_stack(STACK), 0, 0)
+    entries = put(new_stack(STACK), 0, 0)
+    top = 1
+    while top > 0:
+        top -= 1
+        link = pick(links, top)
+        if as_float(pick(entries, top)) <= horizon:
+            if link < 0:
+                hits = _intersect(scene, link, origin, axes, horizon, hits)
+                horizon = 1.0 / as_float(least(as_int(hits[0])))
+            else:
+                node = advance(scene, _target(scene, link))
+                links, entries, top = _push(scene, node, _children(node, origin, slabs, horizon), links, entries, top)
     return hits

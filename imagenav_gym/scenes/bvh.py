@@ -3,21 +3,22 @@
 import numpy as np
 
 from imagenav_gym.runtime import kernel
-from imagenav_gym.scenes.layout import LINK_ROW, PARENT_ROW, WIDE
+from imagenav_gym.scenes.layout import LINK_ROW, MAX_DEPTH, WIDE
 
 BINS = 16
+BALANCED_DEPTH = MAX_DEPTH - 7  # from here on children are equally full, and seven levels hold any scene
 EMPTY = np.float32(1e30)  # an empty box reaches from +EMPTY to -EMPTY
 
 
 def build_bvh(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes, (N, 8, WIDE) int32 as in `layout`, and each triangle's slot, for (T, 3, 3) float32 corners."""
+    """The nodes, (N, 7, WIDE) int32 as in `layout`, and each triangle's slot, for (T, 3, 3) float32 corners."""
     a, b, c = corners.swapaxes(0, 1)
     boxes = np.hstack([np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)])
     # Each split leaves two non-empty sides, but they are rarely so uneven as to need more nodes than this.
     capacity = len(corners) // 32 + 16
     slots = np.empty(len(corners), np.int32)
     while True:
-        nodes = np.zeros((capacity, 8, WIDE), np.int32)
+        nodes = np.zeros((capacity, 7, WIDE), np.int32)
         order = np.arange(len(corners), dtype=np.int32)
         if count := _build(boxes.copy(), order, nodes, nodes.view(np.float32), slots):
             return nodes[:count], slots
@@ -56,12 +57,12 @@ def _bin(boxes: np.ndarray, row: int, axis: int, bounds: np.ndarray, child: int)
 
 @kernel
 def _split(boxes: np.ndarray, order: np.ndarray, start: int, stop: int, bounds: np.ndarray, child: int) -> int:
-    """Reorder the boxes in [start, stop), which fill `bounds[child]`, into two groups; return where the second begins."""
+    """Reorder the boxes in [start, stop), which fill `bounds[child]`, into two groups. Return the boundary."""
     bins = np.empty((BINS + 1, 6), np.float32)  # the last row accumulates
     counts = np.empty(BINS, np.int64)
     upper_area = np.empty(BINS, np.float32)
-    total = np.int64(BINS)
-    best_cost, best_axis, best_bin = np.inf, np.int64(-1), 0
+    total = len(bins) - 1
+    best_cost, best_axis, best_bin = np.inf, -1, 0
     for axis in range(3):
         for i in range(BINS):
             _clear(bins, i)
@@ -108,12 +109,12 @@ def _enclose(bounds: np.ndarray, child: int, boxes: np.ndarray, start: int, stop
 @kernel
 def _build(boxes: np.ndarray, order: np.ndarray, nodes: np.ndarray, planes: np.ndarray, slots: np.ndarray) -> int:
     """Fill `nodes` (`planes` is its float view) breadth first, and `slots`. Return the node count, or 0 if full."""
-    spans = np.empty((len(nodes), 2), np.int64)  # the rows of `boxes` under each node
+    spans = np.zeros((len(nodes), 2), np.int64)  # the rows of `boxes` under each node
+    depths = np.zeros(len(nodes), np.int64)
     starts = np.empty(WIDE, np.int64)
     stops = np.empty(WIDE, np.int64)
     bounds = np.empty((WIDE, 6), np.float32)
-    spans[0, 0], spans[0, 1] = 0, len(boxes)
-    nodes[0, PARENT_ROW, 0] = -1
+    spans[0, 1] = len(boxes)
     node, node_count, leaf_count = 0, 1, 0
     while node < node_count:
         for child in range(WIDE):
@@ -122,17 +123,18 @@ def _build(boxes: np.ndarray, order: np.ndarray, nodes: np.ndarray, planes: np.n
             _enclose(bounds, child, boxes, starts[child], stops[child])
 
         # Split the largest child that is too full for a leaf, until the node is full.
+        balanced = depths[node] >= BALANCED_DEPTH
         for new in range(1, WIDE):
-            largest = np.int64(-1)
+            largest, largest_size = -1, -1.0
             for child in range(new):
-                if stops[child] - starts[child] > WIDE and (
-                    largest < 0 or _area(bounds, child) > _area(bounds, largest)
-                ):
-                    largest = child
+                size = stops[child] - starts[child] if balanced else _area(bounds, child)
+                if stops[child] - starts[child] > WIDE and size > largest_size:
+                    largest, largest_size = child, size
             if largest < 0:
                 break
-            stops[new] = stops[largest]
-            starts[new] = stops[largest] = _split(boxes, order, starts[largest], stops[largest], bounds, largest)
+            start, stop = starts[largest], stops[largest]
+            middle = (start + stop) // 2 if balanced else _split(boxes, order, start, stop, bounds, largest)
+            stops[largest], starts[new], stops[new] = middle, middle, stop
             _enclose(bounds, largest, boxes, starts[largest], stops[largest])
             _enclose(bounds, new, boxes, starts[new], stops[new])
 
@@ -143,7 +145,7 @@ def _build(boxes: np.ndarray, order: np.ndarray, nodes: np.ndarray, planes: np.n
                 if node_count == len(nodes):
                     return 0
                 spans[node_count, 0], spans[node_count, 1] = starts[child], stops[child]
-                nodes[node_count, PARENT_ROW, 0] = node * WIDE + child
+                depths[node_count] = depths[node] + 1
                 nodes[node, LINK_ROW, child] = node_count
                 node_count += 1
             elif stops[child] > starts[child]:

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -69,18 +70,17 @@ def _mapped(path: Path) -> np.ndarray:
         if count > KEPT_ENTRIES or total > KEPT_BYTES:
             _kept.pop(other, None)
     _kept[path] = array
+    with contextlib.suppress(OSError):  # a read-only cache is still of use
+        os.utime(path, ns=(time.time_ns(),) * 2)  # the file system's own clock is coarser
     return array
 
 
 def _read(path: Path) -> np.ndarray | None:
     """An entry, or None if it is missing or cut short."""
     try:
-        array = _mapped(path)
+        return _mapped(path)
     except (OSError, ValueError):
         return None
-    with contextlib.suppress(OSError):  # a read-only cache is still of use
-        os.utime(path)
-    return array
 
 
 def _write(path: Path, array: np.ndarray) -> None:

@@ -20,6 +20,8 @@ WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
 WRAPS: dict[int, Wrap] = {10497: "repeat", 33071: "clamp", 33648: "mirror"}
 NEAREST, LINEAR = 9728, 9729
 TRIANGLES, STRIP, FAN = 4, 5, 6
+# Habitat's dark grey. It dims bare vertex colours by as much, which would only hide them, so we do not.
+NO_MATERIAL: dict[str, Any] = {"pbrMetallicRoughness": {"baseColorFactor": (0.1, 0.1, 0.1)}}
 BASIS_EXTENSIONS = ("GOOGLE_texture_basis", "KHR_texture_basisu")
 COMPRESSION_EXTENSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
 
@@ -79,7 +81,8 @@ class _Document:
         if np.linalg.det(transform) < 0:  # a mirror image would otherwise be inside out
             faces = faces[:, ::-1]
 
-        material = self.tree["materials"][primitive["material"]] if "material" in primitive else {}
+        fallback = {} if "COLOR_0" in attributes else NO_MATERIAL
+        material = self.tree["materials"][primitive["material"]] if "material" in primitive else fallback
         base = material.get("pbrMetallicRoughness", {})
         red, green, blue = (float(value) for value in base.get("baseColorFactor", (1, 1, 1))[:3])
         colors = texture = uv = None

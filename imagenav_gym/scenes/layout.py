@@ -8,7 +8,7 @@ A triangle's *slot* is its leaf × `WIDE` + its place in that leaf.
 WIDE = 16  # children of a node, and triangles of a leaf: one is tested in each lane of a vector
 
 # Sections
-NODES = 0  # (nodes, 8, WIDE): the children's lower x y z, upper x y z and link; then this node's own slot in its parent
+NODES = 0  # (nodes, 7, WIDE): the children's lower x y z, upper x y z, and link
 LEAVES = 1  # (leaves, 9, WIDE): x y z of the three corners; unused slots are degenerate
 SURFACES = 2  # (slots, 16): u v of corner 0 and of both edges, the gradients of u and v, three colours, the texture
 INSTANCES = 3  # (slots,)
@@ -16,9 +16,9 @@ LEVELS = 4  # (textures, MIP_LEVELS, 8): first texel, width, height of a mip lev
 TEXELS = 5  # every mip level, with a border of one texel that holds what the wrap mode puts there
 SLOTS = 6  # (triangles,): the slot of each triangle, in the order that they were given
 
-NODE_WORDS = 8 * WIDE
+NODE_WORDS = 7 * WIDE
 LINK_ROW = 6  # a link is a node's index, or -1 - a leaf's
-PARENT_ROW = 7
+MAX_DEPTH = 16  # levels of nodes
 LEAF_WORDS = 9 * WIDE
 MIP_LEVELS = 16  # the last level repeats to fill these
 
