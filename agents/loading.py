@@ -29,6 +29,7 @@ from agents.debit.sizes import RESOLUTION, Architecture
 from agents.layers.devices import Precision, choose_device, choose_precision
 from agents.layers.extractor import GoalCache
 from agents.layers.policy import GRUPolicy
+from agents.sampling import sample
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import Protocol, make_protocol
 
@@ -176,7 +177,7 @@ class Agent:
         probabilities = self.probabilities(observations, episode_starts)
         if deterministic:
             return probabilities.argmax(1)
-        return (self._random.random((len(probabilities), 1)) >= probabilities.cumsum(1)[:, :-1]).sum(1)
+        return sample(probabilities, self._random.random((len(probabilities), 1)))
 
     def keep(self, rows: ArrayLike) -> None:
         """Narrow the batch to these rows, given as indices or as a mask."""

@@ -212,7 +212,7 @@ def test_a_small_scene_has_the_difficulties_that_fit(tmp_path):
         gym.make("ImageNav-v0", scenes=[tmp_path / "cupboard.glb"]).reset()
 
 
-@pytest.mark.parametrize(("split", "digest"), [("val", "VAL"), ("test", "TEST")])
+@pytest.mark.parametrize(("split", "digest"), [("val", "94d0e30411821861"), ("test", "362be002a790d6d5")])
 def test_held_out_episodes_never_change(split, digest):
     """Stored results refer to these. A change to the houses, the navmesh or the sampler that moves them is a new set."""
     episodes = list(make_core("ImageNav-Houses-v0", split=split).episodes)
