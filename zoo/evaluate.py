@@ -10,9 +10,9 @@ from rich.table import Table
 
 from agents.evaluation.evaluator import evaluate
 from agents.evaluation.results import Result, mean_metrics, write_result
+from imagenav_gym.cli import parse_pairs, run
 from imagenav_gym.datasets.episodes import DIFFICULTIES
 from imagenav_gym.errors import ImageNavError
-from zoo.cli import parse_pairs, run
 
 COLUMNS = {
     "success": ("success", ".1%"),

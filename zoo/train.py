@@ -19,9 +19,9 @@ import yaml
 from agents.layers.devices import choose_device
 from agents.training.plan import make_plan
 from agents.training.run import Run
+from imagenav_gym.cli import parse_pairs, run
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.runtime import thread_count
-from zoo.cli import parse_pairs, run
 from zoo.recipes import find_recipe, load_recipe, recipe_names
 from zoo.train_display import counted, describe_plan, duration, progress_display
 
