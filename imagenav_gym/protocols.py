@@ -4,7 +4,7 @@ import dataclasses
 import enum
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import msgspec
@@ -14,16 +14,19 @@ from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.geometry import Camera
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1000)]
+Angle = Annotated[float, msgspec.Meta(gt=0, le=180)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
 
 
 class Action(enum.IntEnum):
-    """Habitat's discrete actions."""
+    """Habitat's discrete actions. ImageNav has the first four."""
 
     STOP = 0
     FORWARD = 1
     LEFT = 2
     RIGHT = 3
+    LOOK_UP = 4
+    LOOK_DOWN = 5
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,20 @@ class Protocol:
     body_radius: Positive = 0.1
     body_height: Positive = 1.5
     forward_step: Positive = 0.25
-    turn_angle: Annotated[float, msgspec.Meta(gt=0, le=180)] = 10.0
+    turn_angle: Angle = 10.0
     sliding: bool = False
     max_steps: Count = 1000
     success_distance: Positive = 1.0
+    tilt_angle: Angle = 30.0
+    input_size: Count | None = None  # draw views and goals straight at this size, squeezed into a square
 
     @property
     def camera(self) -> Camera:
-        return Camera(self.width, self.height, self.hfov)
+        """The camera that observations are drawn with."""
+        return self.at_input_size(Camera(self.width, self.height, self.hfov))
+
+    def at_input_size(self, camera: Camera) -> Camera:
+        return camera.resized(self.input_size, self.input_size) if self.input_size else camera
 
     @property
     def body(self) -> tuple[float, float]:
@@ -57,7 +66,22 @@ class Protocol:
 
 
 FIELDS = [field.name for field in dataclasses.fields(Protocol)]
-PRESETS = {"debit": Protocol()}
+_ZSON = Protocol(128, 128, turn_angle=30.0, max_steps=500)
+_FGPROMPT = replace(_ZSON, sliding=True)
+_CHALLENGE = Protocol(480, 640, 42.0, 1.31, body_radius=0.17, body_height=1.41, turn_angle=30.0, success_distance=0.1)
+_IEVE = Protocol(640, 480, 79.0, 1.31, body_height=1.31, turn_angle=30.0, sliding=True)
+PRESETS = {
+    "debit": Protocol(),
+    "debit-released": Protocol(224, 224),
+    "fgprompt": _FGPROMPT,
+    "regnav": _FGPROMPT,
+    "zson": _ZSON,
+    "instance-v1": Protocol(640, 480, 79.0, 0.88, 0.18, body_height=0.88, turn_angle=30.0, success_distance=0.1),
+    "instance-v2": replace(_CHALLENGE, width=360),
+    "instance-v3": _CHALLENGE,
+    "ieve": _IEVE,
+    "unigoal": _IEVE,
+}
 
 
 def make_protocol(protocol: Protocol | str | Mapping[str, Any] = "debit", **changes: Any) -> Protocol:

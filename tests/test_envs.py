@@ -16,7 +16,7 @@ from tests.conftest import DATA, place_house_a
 from tests.shapes import floor
 
 HOUSE_A = DATA / "house_a" / "house_a.glb"
-STOP, FORWARD, LEFT, RIGHT = Action
+STOP, FORWARD, LEFT, RIGHT, LOOK_UP, LOOK_DOWN = Action
 
 
 @pytest.fixture

@@ -7,14 +7,13 @@ from numpy.typing import ArrayLike
 
 from imagenav_gym.envs.core import ImageNavCore
 from imagenav_gym.navigation import next_action
-from imagenav_gym.protocols import Action
 
 
 class RandomAgent:
     """Takes every action, stopping included, with the same probability."""
 
     def probabilities(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> np.ndarray:
-        return np.full((np.size(episode_starts), len(Action)), 1 / len(Action))
+        return np.full((np.size(episode_starts), 4), 1 / 4)
 
     def keep(self, rows: ArrayLike) -> None:
         """It has no memory to narrow."""
@@ -30,7 +29,7 @@ class Oracle:
     def probabilities(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> np.ndarray:
         attempts = [self._core.attempts[env] for env in self._envs.tolist()]
         actions = [next_action(a.navmesh, a.position, a.yaw, a.episode.goal_position, a.protocol) for a in attempts]
-        return np.eye(len(Action))[actions]
+        return np.eye(4)[actions]
 
     def keep(self, rows: ArrayLike) -> None:
         self._envs = self._envs[np.asarray(rows)]

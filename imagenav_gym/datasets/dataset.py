@@ -3,7 +3,7 @@
 import functools
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,10 @@ class Dataset:
     scenes: tuple[str, ...] | None  # the names of the scenes, where the user chose them
     episodes: EpisodeSet
 
+    def sources(self) -> list[Source]:
+        """The scenes that the episodes are in, each once."""
+        return list(dict.fromkeys(self.episodes.sources))
+
     def describe(self) -> dict[str, Any]:
         return {
             "dataset": self.name,
@@ -55,6 +59,7 @@ def open_dataset(
     episodes: StrPath | None = None,
     episodes_per_scene: int | None = None,
     extra_episodes: bool = False,
+    part: tuple[int, int] = (0, 1),
 ) -> Dataset:
     """Check that the data is there, without loading it. `ImageNavEnv` describes the options."""
     root = Path(data_root or os.environ.get("IMAGENAV_DATA") or "data").expanduser().absolute()
@@ -87,14 +92,14 @@ def open_dataset(
 
     if paths:
         finder = SceneFinder(root, sources, only=bool(layout and chosen))
-        known = {source.name for source in sources or (layout.scenes(root) if layout else ())}
+        known = {source.name: source for source in sources or (layout.scenes(root) if layout else ())}
         episode_set = _read(paths, finder, known, extra=extra_episodes or dataset != "gibson")
     else:
         episode_set = _generate(sources, split, episodes_per_scene, body)
         if layout:
             log.warning("%s has no %s episode files for %s, so episodes are generated.", root, layout.title, split)
     names = tuple(source.name for source in sources) if chosen else None
-    return Dataset(dataset, split, stands_in, names, episode_set)
+    return Dataset(dataset, split, stands_in, names, _part(episode_set, *part))
 
 
 def _as_list(value: Any) -> Any:
@@ -154,9 +159,9 @@ def _select(layout: Layout, root: Path, chosen: Sequence[Any]) -> list[SceneFile
     return [known[key] for key in keys]
 
 
-def _read(paths: list[Path], finder: SceneFinder, known: set[str], extra: bool) -> EpisodeSet:
+def _read(paths: list[Path], finder: SceneFinder, known: Mapping[str, Source], extra: bool) -> EpisodeSet:
     """`known` names the scenes that are surely there. The files of others are read now, to fail before training."""
-    shards: list[Shard] = []
+    shards: list[tuple[Source, Shard]] = []
     for path in paths:
         indices, per_scene = episode_files(path)
         if finder.only:
@@ -164,13 +169,13 @@ def _read(paths: list[Path], finder: SceneFinder, known: set[str], extra: bool) 
         for file in indices + per_scene:
             shard = functools.partial(read_episodes, file, finder, extra)
             if file in per_scene and json_stem(file) in known:
-                shards.append(shard)
+                shards.append((known[json_stem(file)], shard))
             else:
                 shards += split_by_scene(shard())
     origin = ", ".join(
         str(path.relative_to(finder.root) if path.is_relative_to(finder.root) else path) for path in paths
     )
-    if not any(shard() for shard in shards):
+    if not any(shard() for _, shard in shards):
         raise ImageNavError(f"There are no episodes in {origin}{' for these scenes' if finder.only else ''}.")
     return EpisodeSet(shards, origin)
 
@@ -180,4 +185,15 @@ def _generate(sources: Sequence[Source], split: str | None, count: int | None, b
         count = EPISODES_PER_SCENE.get(split, HELD_OUT_EPISODES)
     if not isinstance(count, int) or not 0 < count <= 10**6:
         raise ImageNavError(f"`episodes_per_scene` must be a whole number from 1 to a million, not {count!r}.")
-    return EpisodeSet([functools.partial(GeneratedEpisodes, scene, split, count, body) for scene in sources], GENERATED)
+    shards = [(scene, functools.partial(GeneratedEpisodes, scene, split, count, body)) for scene in sources]
+    return EpisodeSet(shards, GENERATED)
+
+
+def _part(episodes: EpisodeSet, rank: int, world: int) -> EpisodeSet:
+    """Every `world`-th scene, for one of several processes; all of them if there are too few to go round."""
+    if not 0 <= rank < world:
+        raise ImageNavError(f"`part` is (rank, number of ranks), with ranks counted from 0, not {(rank, world)}.")
+    sources = list(dict.fromkeys(episodes.sources))
+    mine = set(sources[rank::world] if len(sources) >= world else sources)
+    pairs = zip(episodes.sources, episodes.shards, strict=True)
+    return EpisodeSet([pair for pair in pairs if pair[0] in mine], episodes.origin)

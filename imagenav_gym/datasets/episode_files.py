@@ -73,9 +73,9 @@ def read_episodes(path: Path, locate: Locate, extra: bool = True) -> list[Episod
     return episodes
 
 
-def split_by_scene(episodes: Iterable[Episode]) -> list[Shard]:
+def split_by_scene(episodes: Iterable[Episode]) -> list[tuple[Source, Shard]]:
     runs = itertools.groupby(episodes, lambda episode: episode.source)
-    return [functools.partial(tuple, tuple(run)) for _, run in runs]
+    return [(source, functools.partial(tuple, tuple(run))) for source, run in runs]
 
 
 def write_episodes(path: Path, episodes: Iterable[Episode], scene_id: Callable[[Source], str]) -> None:

@@ -53,8 +53,9 @@ Shard = Callable[[], Sequence[Episode]]  # loads or generates consecutive episod
 class EpisodeSet:
     """An environment's episode list. Indexing loads only the shards up to that episode; `len` loads them all."""
 
-    def __init__(self, shards: Sequence[Shard], origin: str) -> None:
-        self.shards = shards
+    def __init__(self, shards: Sequence[tuple[Source, Shard]], origin: str) -> None:
+        self.sources = [source for source, _ in shards]
+        self.shards = [shard for _, shard in shards]
         self.origin = origin  # "generated", or the files that were read
         self._starts = [0]  # the index of each shard's first episode, as far as is known
         self._last: tuple[int, Sequence[Episode]] = (-1, ())

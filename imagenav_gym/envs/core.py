@@ -17,11 +17,12 @@ from imagenav_gym.envs.schedule import Schedule
 from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.geometry import yaw_to_quaternion
 from imagenav_gym.navigation import NavMesh
-from imagenav_gym.protocols import FIELDS, Action, Protocol, make_protocol
+from imagenav_gym.protocols import FIELDS, Protocol, make_protocol
 from imagenav_gym.rendering import Frames, make_renderer
 from imagenav_gym.rendering.trace import FAR
 from imagenav_gym.scenes import Scene
 
+ACTIONS = 4
 GPS_RANGE = 1e4  # metres
 DATA_OPTIONS = frozenset(inspect.signature(open_dataset).parameters) - {"dataset", "body"}
 OPTIONS = {*DATA_OPTIONS, *FIELDS, "protocol", "sensors", "backend", "threads", "steps_per_scene"}
@@ -54,7 +55,7 @@ class ImageNavCore:
         self.protocol = make_protocol(protocol, **options)
         self.sensors = [sensors] if isinstance(sensors, str) else list(sensors or ())
         self.observation_space = _observation_space(self.protocol, self.sensors)
-        self.action_space = spaces.Discrete(len(Action))
+        self.action_space = spaces.Discrete(ACTIONS)
         self.dataset = open_dataset(dataset, self.protocol.body, **data_options)
         self.split, self.episodes = self.dataset.split, self.dataset.episodes
         self.backend = backend
@@ -89,8 +90,8 @@ class ImageNavCore:
         attempts = self._attempts(self._chosen(mask))
         actions = np.asarray(actions)
         values = actions.ravel().tolist()
-        if len(values) != len(attempts) or not all(value in range(len(Action)) for value in values):
-            raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {len(Action) - 1}, not {actions}.")
+        if len(values) != len(attempts) or not all(value in range(ACTIONS) for value in values):
+            raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {ACTIONS - 1}, not {actions}.")
         if any(attempt.ended for attempt in attempts):
             raise ImageNavError("The episode has ended. Call reset() before the next step().")
         rewards = np.array([attempt.step(int(action)) for attempt, action in zip(attempts, values, strict=True)])
@@ -163,7 +164,7 @@ def _observation_space(protocol: Protocol, sensors: Sequence[str]) -> spaces.Dic
     always: dict[str, spaces.Space] = {
         "rgb": spaces.Box(0, 255, (*size, 3), np.uint8),
         "imagegoal": spaces.Box(0, 255, (*size, 3), np.uint8),
-        "prev_action": spaces.Discrete(len(Action) + 1),
+        "prev_action": spaces.Discrete(ACTIONS + 1),
     }
     optional: dict[str, spaces.Space] = {
         "depth": spaces.Box(0, FAR, (*size, 1), np.float32),

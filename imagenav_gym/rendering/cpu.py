@@ -11,7 +11,7 @@ from imagenav_gym.geometry import Camera
 from imagenav_gym.rendering.lanes import store_rows, words_at
 from imagenav_gym.rendering.renderer import Frames, check_batch
 from imagenav_gym.rendering.shade import identify, shade
-from imagenav_gym.rendering.trace import COLUMNS, ROWS, Vector, View, inlined, trace
+from imagenav_gym.rendering.trace import COLUMNS, ROWS, Pair, Vector, View, inlined, trace
 from imagenav_gym.runtime import kernel, run_parallel, thread_count
 from imagenav_gym.scenes import Scene, layout
 
@@ -44,7 +44,8 @@ class CpuRenderer:
             np.empty((count * depth, height, width), np.float32),
             np.empty((count * instances, height, width), np.int32),
         )
-        draw = functools.partial(_draw, addresses, poses, camera.focal, camera.width / 2, camera.height / 2, *images)
+        focal = camera.focal, camera.focal_y
+        draw = functools.partial(_draw, addresses, poses, focal, camera.width / 2, camera.height / 2, *images)
         strips = count * height // ROWS
         jobs = max(1, min(count * height * width // JOB_PIXELS, self.threads * JOBS_PER_THREAD))
         run_parallel(
@@ -60,7 +61,7 @@ def _single(vector: Any) -> Vector:
 
 
 @inlined
-def _view(pose: np.ndarray, focal: float) -> View:
+def _view(pose: np.ndarray, focal: Pair) -> View:
     """The `view` that `trace` takes, from a position and a quaternion of any length."""
     x, y, z, w = pose[3], pose[4], pose[5], pose[6]
     s = 2 / (x * x + y * y + z * z + w * w)
@@ -74,7 +75,7 @@ def _view(pose: np.ndarray, focal: float) -> View:
 def _draw(
     addresses: np.ndarray,
     poses: np.ndarray,
-    focal: float,
+    focal: Pair,
     centre_x: float,
     centre_y: float,
     rgb: np.ndarray,

@@ -57,8 +57,8 @@ def _footprint(gradient: Vector, view: View, x: Lanes, y: Lanes, depth: Lanes, h
     """How many texels along u or v lie between a ray's hit and those of its neighbours to the right and below."""
     _, right, down, forward, focal = view
     texels = as_float(gradient[0]), as_float(gradient[1]), as_float(gradient[2])
-    per_column = dot(texels, right) * (1.0 / focal)
-    per_row = dot(texels, down) * (1.0 / focal)
+    per_column = dot(texels, right) * (1.0 / focal[0])
+    per_row = dot(texels, down) * (1.0 / focal[1])
     along_ray = (per_column * x + per_row * y + dot(texels, forward)) * depth
     return (per_column - along_ray * hits[5]) * depth, (per_row - along_ray * hits[6]) * depth
 

@@ -42,7 +42,7 @@ Lanes = Any  # see `lanes`; a scalar can often stand in
 Words = Any  # a pointer into a scene, or a stack
 Pair = tuple[Lanes, Lanes]
 Vector = tuple[Lanes, Lanes, Lanes]
-View = tuple[Vector, Vector, Vector, Vector, float]  # origin; right, down and forward axes; focal length in pixels
+View = tuple[Vector, Vector, Vector, Vector, Pair]  # origin; right, down and forward axes; focal lengths in pixels
 # For each ray: 1 / depth; the triangle's slot, or -1; its three barycentric weights, not normalised;
 # and the change of 1 / depth per pixel to the right and down.
 Hits = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
@@ -106,9 +106,9 @@ def _load_points(words: Words, row: int, origin: Vector) -> Vector:
 
 
 @inlined
-def _slab(centre: float, right: float, down: float, focal: float) -> Pair:
+def _slab(centre: float, right: float, down: float, focal: Pair) -> Pair:
     """Along one world axis: the reciprocals of the smallest and largest ray direction in a packet."""
-    spread = (absolute(right) * REACH_X + absolute(down) * REACH_Y) / focal
+    spread = absolute(right) * (REACH_X / focal[0]) + absolute(down) * (REACH_Y / focal[1])
     return 1.0 / (centre - spread), 1.0 / (centre + spread)
 
 
@@ -255,8 +255,8 @@ def _intersect(scene: Words, link: int, origin: Vector, axes: Vector, horizon: f
 def trace(scene: Words, view: View, column: float, row: float) -> Hits:
     """Trace the packet whose centre is `column` pixels right of the optical axis and `row` pixels below it."""
     origin, right, down, forward, focal = view
-    axes = combine(right, focal, forward, -column), combine(down, focal, forward, -row), forward
-    centre = combine(combine(right, column, down, row), 1.0 / focal, forward, 1.0)
+    axes = combine(right, focal[0], forward, -column), combine(down, focal[1], forward, -row), forward
+    centre = combine(combine(right, column / focal[0], down, row / focal[1]), 1.0, forward, 1.0)
     slabs = (
         _slab(centre[0], right[0], down[0], focal),
         _slab(centre[1], right[1], down[1], focal),
