@@ -1,12 +1,15 @@
 """Drawing scenes. A back end only draws: motion, distance and scores never depend on it."""
 
+from collections.abc import Callable
+
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.rendering.cpu import CpuRenderer
+from imagenav_gym.rendering.habitat.renderer import HabitatRenderer
 from imagenav_gym.rendering.renderer import Frames, Renderer
 
 __all__ = ["Frames", "Renderer", "make_renderer"]
 
-BACKENDS = {"cpu": CpuRenderer}
+BACKENDS: dict[str, Callable[[int | None], Renderer]] = {"cpu": CpuRenderer, "habitat": HabitatRenderer}
 
 
 def make_renderer(backend: str = "cpu", threads: int | None = None) -> Renderer:

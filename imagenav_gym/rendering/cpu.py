@@ -54,6 +54,9 @@ class CpuRenderer:
         )
         return Frames(*(np.ascontiguousarray(image[:, : camera.height, : camera.width]) for image in images))
 
+    def close(self) -> None:
+        """It holds nothing."""
+
 
 @inlined
 def _single(vector: Any) -> Vector:

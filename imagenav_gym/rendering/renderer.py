@@ -14,7 +14,10 @@ from imagenav_gym.scenes import Scene
 
 @dataclass(frozen=True)
 class Frames:
-    """Where a ray hits nothing, all three are 0. An image that was not asked for has no frames: its N is 0."""
+    """Where a ray hits nothing, all three are 0.
+
+    An image that was not asked for has no frames: its N is 0. So it is with `instances` from the habitat back end.
+    """
 
     rgb: np.ndarray  # (N, H, W, 3) uint8
     depth: np.ndarray  # (N, H, W) float32, metres along the optical axis
@@ -33,6 +36,10 @@ class Renderer(Protocol):
         instances: bool = True,
     ) -> Frames:
         """Draw one scene, or one for each pose, from (N, 3) positions and (N, 4) xyzw rotations."""
+        ...
+
+    def close(self) -> None:
+        """Give up any processes and devices. It may be called twice, and a later `render` takes them again."""
         ...
 
 

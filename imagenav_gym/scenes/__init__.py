@@ -1,4 +1,4 @@
-"""Scenes: reading and writing glTF, compiling for the ray caster, and caching the result."""
+"""Scenes: reading meshes, writing glTF, compiling for the ray caster, and caching the result."""
 
 from imagenav_gym.scenes.export import write_glb
 from imagenav_gym.scenes.loading import load_scene

@@ -21,6 +21,11 @@ TRILINEAR = 9987
 
 def write_glb(parts: Sequence[Part], path: Path) -> None:
     """Write `parts` without loss, but for their instance ids, for which glTF has no place."""
+    path.write_bytes(encode_glb(parts))
+
+
+def encode_glb(parts: Sequence[Part]) -> bytes:
+    """The content of the file that `write_glb` writes."""
     writer = _Writer()
     for part in parts:
         if len(part.faces):
@@ -36,7 +41,7 @@ def write_glb(parts: Sequence[Part], path: Path) -> None:
     text = json.dumps(tree, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 4)
     chunks = struct.pack("<I4s", len(text), b"JSON") + text + struct.pack("<I4s", len(writer.binary), b"BIN")
-    path.write_bytes(struct.pack("<4sII", b"glTF", 2, 12 + len(chunks) + len(writer.binary)) + chunks + writer.binary)
+    return struct.pack("<4sII", b"glTF", 2, 12 + len(chunks) + len(writer.binary)) + chunks + writer.binary
 
 
 def _code(table: dict[Any, Any], value: object) -> Any:
@@ -75,7 +80,7 @@ class _Writer:
     def texture(self, texture: Texture) -> int:
         if texture not in self.textures:
             png = io.BytesIO()
-            Image.fromarray(mip_levels(texture.pixels)[0]).save(png, "PNG")
+            Image.fromarray(mip_levels(texture.pixels)[0]).save(png, "PNG", compress_level=1)
             image = self.add("images", bufferView=self.view(png.getvalue()), mimeType="image/png")
             sampler = self.add(
                 "samplers",

@@ -5,14 +5,15 @@ import json
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.scenes.files import read_side_file, refusing_damage, side_path
 from imagenav_gym.scenes.images import EncodedImage
-from imagenav_gym.scenes.parts import Part, Texture, Wrap
+from imagenav_gym.scenes.parts import NO_MATERIAL, Part, Texture, Wrap
 from imagenav_gym.scenes.scene import MAX_TRIANGLES
 
 COMPONENTS = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
@@ -20,42 +21,47 @@ WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4}
 WRAPS: dict[int, Wrap] = {10497: "repeat", 33071: "clamp", 33648: "mirror"}
 NEAREST, LINEAR = 9728, 9729
 TRIANGLES, STRIP, FAN = 4, 5, 6
-# Habitat's dark grey. It dims bare vertex colours by as much, which would only hide them, so we do not.
-NO_MATERIAL: dict[str, Any] = {"pbrMetallicRoughness": {"baseColorFactor": (0.1, 0.1, 0.1)}}
 BASIS_EXTENSIONS = ("GOOGLE_texture_basis", "KHR_texture_basisu")
 COMPRESSION_EXTENSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
 
 
-def read_glb(path: Path, to_world: np.ndarray) -> list[Part]:
-    """The triangles of a .glb file's default scene. `to_world` (3, 3) is applied after the node transforms."""
-    data = memoryview(path.read_bytes())
-    if data[:23] == b"version https://git-lfs":
-        raise ImageNavError("it is a Git LFS pointer, not a scene. Run `git lfs pull`")
-    if len(data) < 20 or data[:8] != b"glTF\2\0\0\0":
+def read_gltf(path: Path) -> list[Part]:
+    """The triangles of the default scene of a .glb or .gltf file, in the file's coordinates."""
+    with path.open("rb") as file, refusing_damage():
+        return list(_Document(_read_tree(file, path), memoryview(file.read())[8:], path).parts())
+
+
+def gltf_side_files(path: Path) -> list[Path]:
+    """The other files that hold its buffers and images."""
+    with path.open("rb") as file, refusing_damage():
+        tree = _read_tree(file, path)
+        uris = [entry["uri"] for kind in ("buffers", "images") for entry in tree.get(kind, ()) if "uri" in entry]
+        return [side_path(path, unquote(uri)) for uri in uris if not uri.startswith("data:")]
+
+
+def _read_tree(file: BinaryIO, path: Path) -> Any:
+    """Read the JSON, which leaves a .glb at the header of its binary chunk."""
+    if path.suffix.lower() == ".gltf":
+        return json.load(file)
+    header, length = file.read(20), path.stat().st_size
+    if len(header) < 20 or header[:8] != b"glTF\2\0\0\0":
         raise ImageNavError("it is not a binary glTF 2 file. Export the scene as .glb")
-    size, json_size = struct.unpack_from("<II", data, 8)
-    if size > len(data):
-        raise ImageNavError(f"it is cut short, at {len(data):,} of {size:,} bytes. Copy or download it again")
-    try:
-        document = _Document(json.loads(bytes(data[20 : 20 + json_size])), data[28 + json_size :])
-        transform = np.eye(4)
-        transform[:3, :3] = to_world
-        return list(document.parts(transform))
-    except ImageNavError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
-        raise ImageNavError(f"it is damaged ({type(error).__name__}: {error})") from error
+    size, json_size = struct.unpack_from("<II", header, 8)
+    if size > length:
+        raise ImageNavError(f"it is cut short, at {length:,} of {size:,} bytes. Copy or download it again")
+    return json.loads(file.read(min(json_size, length)))
 
 
 class _Document:
-    def __init__(self, tree: dict[str, Any], binary: memoryview) -> None:
-        self.tree, self.binary = tree, binary
+    def __init__(self, tree: dict[str, Any], binary: memoryview, path: Path) -> None:
+        self.tree, self.binary, self.path = tree, binary, path
+        self.contents: dict[str, memoryview] = {}  # by URI
         self.textures: dict[int, Texture] = {}
         for name in set(COMPRESSION_EXTENSIONS) & set(tree.get("extensionsRequired", ())):
             raise ImageNavError(f"its meshes are compressed with {name}. Export it without compression")
 
-    def parts(self, root: np.ndarray) -> Iterator[Part]:
-        pending = [(index, root) for index in self.tree["scenes"][self.tree.get("scene", 0)]["nodes"][::-1]]
+    def parts(self) -> Iterator[Part]:
+        pending = [(index, np.eye(4)) for index in self.tree["scenes"][self.tree.get("scene", 0)]["nodes"][::-1]]
         seen, triangles = set(), 0
         while pending:
             index, parent = pending.pop()
@@ -81,7 +87,7 @@ class _Document:
         if np.linalg.det(transform) < 0:  # a mirror image would otherwise be inside out
             faces = faces[:, ::-1]
 
-        fallback = {} if "COLOR_0" in attributes else NO_MATERIAL
+        fallback: Any = {} if "COLOR_0" in attributes else {"pbrMetallicRoughness": {"baseColorFactor": NO_MATERIAL}}
         material = self.tree["materials"][primitive["material"]] if "material" in primitive else fallback
         base = material.get("pbrMetallicRoughness", {})
         red, green, blue = (float(value) for value in base.get("baseColorFactor", (1, 1, 1))[:3])
@@ -122,9 +128,12 @@ class _Document:
         return (self.uri(buffer["uri"]) if "uri" in buffer else self.binary)[start : start + view["byteLength"]]
 
     def uri(self, uri: str) -> memoryview:
-        if not uri.startswith("data:"):
-            raise ImageNavError(f"it keeps {unquote(uri)!r} in a separate file. Export it as one self-contained .glb")
-        return memoryview(base64.b64decode(uri.partition(",")[2]))
+        if uri not in self.contents:
+            if uri.startswith("data:"):
+                self.contents[uri] = memoryview(base64.b64decode(uri.partition(",")[2]))
+            else:
+                self.contents[uri] = memoryview(read_side_file(side_path(self.path, unquote(uri))))
+        return self.contents[uri]
 
     def texture(self, index: int) -> Texture:
         texture = self.tree["textures"][index]

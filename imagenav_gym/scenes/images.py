@@ -11,17 +11,16 @@ from PIL import Image
 from imagenav_gym.errors import ImageNavError
 
 MAX_TEXTURE_SIDE = 16384
+FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "TGA"]
 
 
 class EncodedImage:
-    """A JPEG, PNG or Basis image. `shape` comes from its header; its alpha channel is ignored."""
+    """A Basis image, or one of `FORMATS`. `shape` comes from its header; its alpha channel is ignored."""
 
     def __init__(self, data: bytes) -> None:
         with _decoding():
             is_basis = opengl_basisu.container_of(data) is not None
-            self._image = (
-                opengl_basisu.open(data) if is_basis else Image.open(io.BytesIO(data), formats=["JPEG", "PNG"])
-            )
+            self._image = opengl_basisu.open(data) if is_basis else Image.open(io.BytesIO(data), formats=FORMATS)
         self._data = data
         self.shape = self._image.height, self._image.width, 3
         if max(self.shape) > MAX_TEXTURE_SIDE:
@@ -34,7 +33,7 @@ class EncodedImage:
                 rows = slice(None, None, -1 if basis.container == "basis" else 1)  # .basis is stored bottom row first
                 levels = range(min(first, basis.levels - 1), basis.levels)
                 return [basis.transcode(opengl_basisu.Target.RGBA8, level).data[rows, :, :3] for level in levels]
-            picture = Image.open(io.BytesIO(self._data))
+            picture = Image.open(io.BytesIO(self._data), formats=FORMATS)
             if picture.mode == "I;16":  # converting would clip it to 8 bits, not scale it
                 return _halvings(Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8)).convert("RGB"), first)
             return _halvings(picture.convert("RGB"), first)
@@ -62,4 +61,4 @@ def _decoding() -> Iterator[None]:
     try:
         yield
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ImageNavError(f"a texture is not a readable JPEG, PNG or Basis image ({error})") from error
+        raise ImageNavError(f"a texture is not a readable {', '.join(FORMATS)} or Basis image ({error})") from error

@@ -9,6 +9,9 @@ from imagenav_gym.scenes.images import EncodedImage
 
 Wrap = Literal["repeat", "clamp", "mirror"]
 
+# Habitat's dark grey. It dims bare vertex colours by as much, which would only hide them, so we do not.
+NO_MATERIAL = (0.1, 0.1, 0.1)
+
 
 @dataclass(frozen=True, eq=False)
 class Texture:

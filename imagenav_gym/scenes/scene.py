@@ -1,13 +1,15 @@
 """A compiled scene: triangles, textures and instance ids, arranged for the ray caster."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.scenes.bvh import build_bvh
-from imagenav_gym.scenes.layout import LEAVES, LEVELS, MIP_LEVELS, SLOTS, WIDE
+from imagenav_gym.scenes.layout import LEAVES, LEVELS, MIP_LEVELS, NODES, SLOTS, WIDE
 from imagenav_gym.scenes.parts import Part, Texture
 from imagenav_gym.scenes.textures import mirror_factor, pack_colors, pack_textures
 
@@ -18,9 +20,12 @@ WHITE = Texture(np.full((1, 1, 3), 255, np.uint8))  # texture 0, which the shade
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Make one with `load_scene` or `Scene.from_parts`."""
+    """Make one with `load_scene` or `Scene.from_parts`. All but `words` serve back ends that load scenes themselves."""
 
     words: np.ndarray  # int32, as `layout` describes
+    parts: Callable[[], Sequence[Part]]  # reads or generates it again
+    key: tuple[object, ...] | None = None  # equal for equal parts, in any process
+    stage: Path | None = None  # its file, if that is a self-contained Z-up .glb: what Habitat loads with no config
 
     @classmethod
     def from_parts(cls, parts: Sequence[Part], finest_texel: float = 0.0) -> "Scene":
@@ -40,7 +45,14 @@ class Scene:
             return table
 
         leaves = by_slot(corners.view(np.int32)).reshape(-1, WIDE, 9).swapaxes(1, 2)
-        return cls(_join([[nodes], [leaves], [by_slot(surfaces)], [by_slot(instances)], [levels], texels, [slots]]))
+        words = _join([[nodes], [leaves], [by_slot(surfaces)], [by_slot(instances)], [levels], texels, [slots]])
+        return cls(words, functools.partial(list, parts))
+
+    @property
+    def bounds(self) -> np.ndarray:
+        """(2, 3): the lowest and highest corner of the box around the triangles."""
+        lower, upper = self._section(NODES)[: 6 * WIDE].view(np.float32).reshape(2, 3, WIDE)
+        return np.array([lower.min(axis=1), upper.max(axis=1)])
 
     @property
     def triangles(self) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The commands of `python -m imagenav_gym`, one module each."""

@@ -1,0 +1,29 @@
+"""What the readers of scene files share."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from imagenav_gym.errors import ImageNavError
+
+
+def side_path(file: Path, name: str) -> Path:
+    """Where the file lies that `file` calls `name`. Exporters on Windows write backslashes."""
+    return file.parent / name.replace("\\", "/")
+
+
+def read_side_file(path: Path) -> bytes:
+    if not path.is_file():
+        raise ImageNavError(f"it needs {path}, which is missing. Keep a scene together with the files that it names")
+    return path.read_bytes()
+
+
+@contextlib.contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turn the ways in which a parser trips over a bad file into one error."""
+    try:
+        yield
+    except ImageNavError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise ImageNavError(f"it is damaged ({type(error).__name__}: {error})") from error
