@@ -160,7 +160,7 @@ def test_the_only_split_on_disk_stands_in_and_is_recorded(tmp_path, caplog):
     ("content", "cause"),
     [
         (b'{"episodes": [', "as JSON"),
-        ({"items": []}, "not a list of ImageNav episodes"),
+        ({"items": []}, "not a list of episodes"),
         ([], "no episodes"),
         ([record(start_position=[1, 2])], r"start_position"),
         ([record(goals=[])], "goals"),
@@ -214,7 +214,7 @@ def test_a_small_scene_has_the_difficulties_that_fit(tmp_path):
 
 @pytest.mark.parametrize(("split", "digest"), [("val", "94d0e30411821861"), ("test", "362be002a790d6d5")])
 def test_held_out_episodes_never_change(split, digest):
-    """Stored results refer to these. A change to the houses, the navmesh or the sampler that moves them is a new set."""
+    """Stored results refer to these. If the houses, the navmesh or the sampler move them, that is a new set."""
     episodes = list(make_core("ImageNav-Houses-v0", split=split).episodes)
     assert collections.Counter(episode.difficulty for episode in episodes) == dict.fromkeys(DIFFICULTIES, 200)
     assert len({episode.source for episode in episodes}) == 20

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import stable_baselines3.common.env_checker
 from gymnasium.utils.env_checker import check_env, data_equivalence
+from PIL import ImageColor
 
 from agents import make_vec_env
 from imagenav_gym import Action, Camera, ImageNavError, load_scene, make_core, make_renderer
+from imagenav_gym.envs import drawing
 from imagenav_gym.geometry import yaw_to_quaternion
 from imagenav_gym.scenes import write_glb
 from tests.conftest import DATA, place_house_a
@@ -107,7 +109,7 @@ def test_recorded_trajectories_are_followed(tmp_path):
 
 
 def test_both_images_are_taken_from_the_cameras_height():
-    env = gym.make("ImageNav-v0", scenes=[HOUSE_A], render_mode="rgb_array")
+    env = gym.make("ImageNav-v0", scenes=[HOUSE_A])
     observation, _ = env.reset(options={"episode": 3})
     episode = env.unwrapped.episodes[3]
     eyes = np.add([episode.start_position, episode.goal_position], [0, 1.25, 0])
@@ -115,7 +117,46 @@ def test_both_images_are_taken_from_the_cameras_height():
     expected = make_renderer("cpu").render(load_scene(HOUSE_A), Camera(112, 112, 90), eyes, rotations).rgb
     assert np.abs(expected.astype(int) - [observation["rgb"], observation["imagegoal"]]).mean() < 0.01
     assert observation["prev_action"] == 0
-    np.testing.assert_array_equal(env.render(), np.hstack([observation["rgb"], observation["imagegoal"]]))
+
+
+def test_the_picture_shows_view_goal_and_both_paths(corridor):
+    env = corridor(9.0, render_mode="rgb_array")
+    observation = play(env, [FORWARD] * 12)[0]
+    view, goal, floor_map = np.split(env.render(), 3, axis=1)
+    assert [view.mean(), goal.mean()] == pytest.approx([observation[key].mean() for key in ("rgb", "imagegoal")], abs=1)
+    # The map is centred on the floor, which with its margins is 10.7 m long.
+    along = [floor_map[160, round(160 + (x - 5) * 320 / 10.7)].tolist() for x in (0.5, 2.5, 4, 6.5, 9)]
+    colours = drawing.FLOOR, drawing.TAKEN, drawing.AGENT, drawing.SHORTEST, drawing.GOAL
+    np.testing.assert_allclose(along, [ImageColor.getrgb(colour) for colour in colours], atol=12)
+
+
+@pytest.mark.parametrize(
+    ("names", "rules"),
+    [
+        ("debit", (112, 112, 90, 1.25, 0.1, 1.5, 10, False, 1000, 1)),
+        ("debit-released", (224, 224, 90, 1.25, 0.1, 1.5, 10, False, 1000, 1)),
+        ("fgprompt regnav", (128, 128, 90, 1.25, 0.1, 1.5, 30, True, 500, 1)),
+        ("zson", (128, 128, 90, 1.25, 0.1, 1.5, 30, False, 500, 1)),
+        ("instance-v1", (640, 480, 79, 0.88, 0.18, 0.88, 30, False, 1000, 0.1)),
+        ("instance-v2", (360, 640, 42, 1.31, 0.17, 1.41, 30, False, 1000, 0.1)),
+        ("instance-v3", (480, 640, 42, 1.31, 0.17, 1.41, 30, False, 1000, 0.1)),
+        ("ieve unigoal", (640, 480, 79, 1.31, 0.1, 1.31, 30, True, 1000, 1)),
+    ],
+)
+def test_presets_have_the_released_configs_values(names, rules):
+    fields = "width height hfov camera_height body_radius body_height turn_angle sliding max_steps success_distance"
+    for name in names.split():
+        protocol = make_core("ImageNav-Houses-v0", protocol=name, forward_step=0.5).protocol
+        assert tuple(getattr(protocol, field) for field in fields.split()) == rules
+        assert protocol.forward_step == 0.5
+
+
+def test_processes_share_out_the_scenes():
+    def names(part):
+        return [scene.name for scene in make_core("ImageNav-Houses-v0", scenes=[0, 1, 2], part=part).dataset.sources()]
+
+    assert [names((0, 2)), names((1, 2))] == [["house_0", "house_2"], ["house_1"]]
+    assert len(names((3, 4))) == 3
 
 
 def test_an_observation_is_the_callers_to_keep():

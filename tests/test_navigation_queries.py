@@ -10,7 +10,7 @@ import pytest
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import quaternion_to_yaw
-from imagenav_gym.navigation import NavMesh, can_reach, next_action, step_body, step_body_towards
+from imagenav_gym.navigation import NavMesh, can_reach, next_action, step_body
 from imagenav_gym.protocols import Action, Protocol
 from tests.conftest import recorded
 
@@ -111,10 +111,8 @@ def test_a_random_walk_stays_on_its_island(house, sliding):
     reach = 0.5 if sliding else 0.25  # a slide ends near its target, which can be more than a step from its start
     for position, yaw, goal in episodes(house, 20):
         for action in rng.choice(4, 200, p=[0.02, 0.68, 0.2, 0.1]):
-            plain = step_body(house, position, yaw, action, protocol)
-            moved, yaw, collided, distance = step_body_towards(house, position, yaw, action, protocol, goal)
-            assert (moved.tolist(), yaw, collided) == (plain[0].tolist(), *plain[1:])
-            assert distance == house.distance(moved, goal) < math.inf
+            moved, yaw, _ = step_body(house, position, yaw, action, protocol)
+            assert house.distance(moved, goal) < math.inf
             assert house.is_navigable(moved)
             assert np.linalg.norm((moved - position)[::2]) < reach * (action == Action.FORWARD) + 2e-4
             position = moved

@@ -5,15 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
+from imagenav_gym.envs.attempt import Attempt
 from imagenav_gym.envs.core import ImageNavCore
 from imagenav_gym.navigation import next_action
+from imagenav_gym.protocols import Action
 
 
 class RandomAgent:
     """Takes every action, stopping included, with the same probability."""
 
+    def __init__(self, core: ImageNavCore) -> None:
+        self._actions = core.task.actions
+
     def probabilities(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> np.ndarray:
-        return np.full((np.size(episode_starts), 4), 1 / 4)
+        return np.full((np.size(episode_starts), self._actions), 1 / self._actions)
 
     def keep(self, rows: ArrayLike) -> None:
         """It has no memory to narrow."""
@@ -27,9 +32,12 @@ class Oracle:
         self._envs = np.arange(core.num_envs)
 
     def probabilities(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> np.ndarray:
-        attempts = [self._core.attempts[env] for env in self._envs.tolist()]
-        actions = [next_action(a.navmesh, a.position, a.yaw, a.episode.goal_position, a.protocol) for a in attempts]
-        return np.eye(4)[actions]
+        actions = [_shortest_path_action(self._core.attempts[env]) for env in self._envs.tolist()]
+        return np.eye(self._core.task.actions)[actions]
 
     def keep(self, rows: ArrayLike) -> None:
         self._envs = self._envs[np.asarray(rows)]
+
+
+def _shortest_path_action(attempt: Attempt) -> Action:
+    return next_action(attempt.navmesh, attempt.position, attempt.yaw, attempt.target, attempt.protocol)

@@ -9,7 +9,7 @@ from agents.baselines.scripted import Oracle, RandomAgent
 from agents.evaluation.playing import Policy, play
 from agents.evaluation.results import Result, mean_metrics
 from agents.evaluation.selection import select_episodes
-from imagenav_gym.envs.registration import DATASETS, DEFAULT_ENV, make_core
+from imagenav_gym.envs.registration import DEFAULT_ENV, ENVS, make_core
 from imagenav_gym.errors import ImageNavError
 
 SCRIPTED = ("random", "oracle")
@@ -34,8 +34,10 @@ def evaluate(
     env_id = env_id or (trained.env_id if trained else DEFAULT_ENV)
     options = (_inherited(trained, env_id) if trained else {}) | dict(env_kwargs or {})
     core = make_core(env_id, n_envs, **{"default_split": "val"} | options)
+    if trained and trained.header.network.actions != core.task.actions:
+        raise ImageNavError(f"{agent} was trained on {trained.env_id}, whose actions are not those of {env_id}.")
     chosen = select_episodes(core.episodes, episodes)
-    policy: Policy = trained or (Oracle(core) if agent == "oracle" else RandomAgent())
+    policy: Policy = trained or (Oracle(core) if agent == "oracle" else RandomAgent(core))
 
     rows = []
     on_progress(0, len(chosen))
@@ -62,7 +64,7 @@ def evaluate(
 def _inherited(trained: Any, env_id: str) -> dict[str, Any]:
     """An agent's rules, and where its data lies, but not the episodes that it was trained on."""
     names, options = ["sensors", "data_root"], {"protocol": trained.protocol}
-    if env_id == trained.env_id and DATASETS.get(env_id) is None:
+    if env_id == trained.env_id and env_id in ENVS and ENVS[env_id][1] is None:
         # The user's own scenes have no held-out split. Naming one at least generates new episodes in them.
         names.append("scenes" if "scenes" in trained.env_kwargs else "episodes")
         options["split"] = "val"

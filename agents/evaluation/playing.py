@@ -36,6 +36,7 @@ class _Game:
             scene=episode.source.name,
             episode_id=episode.episode_id,
             difficulty=episode.difficulty,
+            category=episode.instance.category if episode.instance else None,
             success=info["success"],
             spl=info["spl"],
             soft_spl=info["soft_spl"],

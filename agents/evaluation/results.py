@@ -22,6 +22,7 @@ class Row(msgspec.Struct, frozen=True):
     scene: str
     episode_id: int | str
     difficulty: str | None
+    category: str | None  # of the goal, in Instance-ImageNav
     success: float
     spl: float
     soft_spl: float

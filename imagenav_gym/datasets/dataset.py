@@ -1,4 +1,4 @@
-"""From an environment's options to its episodes."""
+"""From an environment's options to its episodes and its rules."""
 
 import functools
 import logging
@@ -11,10 +11,22 @@ from typing import Any
 from imagenav_gym import houses
 from imagenav_gym.datasets.episode_files import episode_files, json_stem, read_episodes, split_by_scene
 from imagenav_gym.datasets.episodes import EpisodeSet, Shard
-from imagenav_gym.datasets.folders import LAYOUTS, SPLIT_NAMES, Layout, SceneFinder, base_split
-from imagenav_gym.datasets.sampling import GeneratedEpisodes
+from imagenav_gym.datasets.folders import (
+    INSTANCE_LAYOUTS,
+    INSTANCE_URL,
+    LAYOUTS,
+    SPLIT_NAMES,
+    Layout,
+    SceneFinder,
+    base_split,
+    instance_version,
+)
+from imagenav_gym.datasets.instances import GeneratedInstanceEpisodes
+from imagenav_gym.datasets.sampling import GeneratedImageNavEpisodes
 from imagenav_gym.datasets.sources import HouseSeed, SceneFile, Source, to_source
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.protocols import Protocol, make_protocol
+from imagenav_gym.tasks import Task
 
 log = logging.getLogger("imagenav_gym")
 
@@ -32,6 +44,7 @@ class Dataset:
     only_split_on_disk: bool  # whether the split stands in for the default one
     scenes: tuple[str, ...] | None  # the names of the scenes, where the user chose them
     episodes: EpisodeSet
+    protocol: Protocol
 
     def sources(self) -> list[Source]:
         """The scenes that the episodes are in, each once."""
@@ -49,9 +62,12 @@ class Dataset:
 
 
 def open_dataset(
+    task: Task,
     dataset: str | None,
-    body: tuple[float, float],
+    rule_changes: Mapping[str, Any] | None = None,
     *,
+    protocol: Protocol | str | Mapping[str, Any] | None = None,
+    version: int | str | None = None,
     split: str | None = None,
     default_split: str = "train",
     data_root: StrPath | None = None,
@@ -71,13 +87,29 @@ def open_dataset(
     paths = [Path(episodes).expanduser().absolute()] if episodes else []
     stands_in = False
 
+    layout, preset = LAYOUTS.get(dataset or ""), task.protocol
+    if layout and task.instance_goals:
+        version = instance_version(
+            root, version, next(iter(paths), None), make_protocol(protocol) if protocol else None
+        )
+        layout, preset = INSTANCE_LAYOUTS[version], f"instance-v{version}"
+    elif version is not None:
+        raise ImageNavError("`version` chooses among the published episodes of InstanceImageNav-HM3D-v0 only.")
+    rules = make_protocol(protocol or preset, **(rule_changes or {}))
+
     sources: Sequence[Source]
-    if layout := LAYOUTS.get(dataset or ""):
+    if layout:
         _require_scenes(layout, root)
         if split is None and not paths:
             split = _choose_split(layout, root, default_split)
             stands_in = split != default_split
         paths = paths or _published_episodes(layout, root, split or default_split)
+        if task.instance_goals and not paths:
+            folder = root / "datasets" / layout.episode_folders[0]
+            raise ImageNavError(
+                f"{folder / str(split)} is missing, and goals cannot be generated for scans. Unpack "
+                f"{INSTANCE_URL.format(version)} as {folder}, or name another `version` or `split`."
+            )
         sources = _select(layout, root, chosen) if chosen else [] if paths else layout.scenes(root, split or "")
         if not (sources or paths):
             found = ", ".join(_splits_on_disk(layout, root)) or "none"
@@ -93,13 +125,13 @@ def open_dataset(
     if paths:
         finder = SceneFinder(root, sources, only=bool(layout and chosen))
         known = {source.name: source for source in sources or (layout.scenes(root) if layout else ())}
-        episode_set = _read(paths, finder, known, extra=extra_episodes or dataset != "gibson")
+        episode_set = _read(paths, task, finder, known, extra=extra_episodes or dataset != "gibson")
     else:
-        episode_set = _generate(sources, split, episodes_per_scene, body)
+        episode_set = _generate(task, sources, split, episodes_per_scene, rules.body)
         if layout:
             log.warning("%s has no %s episode files for %s, so episodes are generated.", root, layout.title, split)
     names = tuple(source.name for source in sources) if chosen else None
-    return Dataset(dataset, split, stands_in, names, _part(episode_set, *part))
+    return Dataset(dataset, split, stands_in, names, _part(episode_set, *part), rules)
 
 
 def _as_list(value: Any) -> Any:
@@ -159,7 +191,7 @@ def _select(layout: Layout, root: Path, chosen: Sequence[Any]) -> list[SceneFile
     return [known[key] for key in keys]
 
 
-def _read(paths: list[Path], finder: SceneFinder, known: Mapping[str, Source], extra: bool) -> EpisodeSet:
+def _read(paths: list[Path], task: Task, finder: SceneFinder, known: Mapping[str, Source], extra: bool) -> EpisodeSet:
     """`known` names the scenes that are surely there. The files of others are read now, to fail before training."""
     shards: list[tuple[Source, Shard]] = []
     for path in paths:
@@ -167,7 +199,7 @@ def _read(paths: list[Path], finder: SceneFinder, known: Mapping[str, Source], e
         if finder.only:
             per_scene = [file for file in per_scene if json_stem(file) in known] or per_scene
         for file in indices + per_scene:
-            shard = functools.partial(read_episodes, file, finder, extra)
+            shard = functools.partial(read_episodes, file, task, finder, extra)
             if file in per_scene and json_stem(file) in known:
                 shards.append((known[json_stem(file)], shard))
             else:
@@ -180,12 +212,17 @@ def _read(paths: list[Path], finder: SceneFinder, known: Mapping[str, Source], e
     return EpisodeSet(shards, origin)
 
 
-def _generate(sources: Sequence[Source], split: str | None, count: int | None, body: tuple[float, float]) -> EpisodeSet:
+def _generate(
+    task: Task, sources: Sequence[Source], split: str | None, count: int | None, body: tuple[float, float]
+) -> EpisodeSet:
     if count is None:
         count = EPISODES_PER_SCENE.get(split, HELD_OUT_EPISODES)
     if not isinstance(count, int) or not 0 < count <= 10**6:
         raise ImageNavError(f"`episodes_per_scene` must be a whole number from 1 to a million, not {count!r}.")
-    shards = [(scene, functools.partial(GeneratedEpisodes, scene, split, count, body)) for scene in sources]
+    if task.instance_goals and not all(isinstance(scene, HouseSeed) for scene in sources):
+        raise ImageNavError("Instance-ImageNav goals can be generated only in houses. For a file, give `episodes` too.")
+    kind = GeneratedInstanceEpisodes if task.instance_goals else GeneratedImageNavEpisodes
+    shards = [(scene, functools.partial(kind, scene, split, count, body)) for scene in sources]
     return EpisodeSet(shards, GENERATED)
 
 

@@ -12,11 +12,32 @@ import numpy as np
 
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.geometry import Camera
+from imagenav_gym.protocols import Protocol
 
 DIFFICULTIES = {"easy": (1.5, 3.0), "medium": (3.0, 5.0), "hard": (5.0, 10.0)}  # geodesic metres
 
 Point = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
+
+
+class Photo(msgspec.Struct, frozen=True, gc=False):
+    """How a goal image is taken: the camera's own pose in the world, and its optics."""
+
+    position: Point
+    rotation: Quaternion
+    camera: Camera
+    frame_coverage: float | None = None  # the share of it that the object fills
+
+
+class Instance(msgspec.Struct, frozen=True, eq=False, gc=False):
+    """An object that can be the goal of Instance-ImageNav."""
+
+    object_id: int | str
+    category: str | None
+    position: Point
+    viewpoints: np.ndarray  # (N, 7) float32: positions of a body that sees it from nearby, then xyzw rotations
+    photos: tuple[Photo, ...]
 
 
 class Episode(msgspec.Struct, frozen=True, gc=False):
@@ -29,6 +50,22 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
     goal_position: Point
     geodesic_distance: float | None = None  # as the file gives it; scores use the navmesh's own
     difficulty: str | None = None
+    instance: Instance | None = None  # the goal, in Instance-ImageNav
+    goal_image_id: int = 0  # which of its photos
+
+    @property
+    def targets(self) -> np.ndarray:
+        """(N, 3): the distance to the goal is that to the nearest of these."""
+        return np.array([self.goal_position]) if self.instance is None else self.instance.viewpoints[:, :3]
+
+    def photo(self, protocol: Protocol) -> Photo:
+        """In ImageNav the agent's own camera takes the goal image."""
+        if self.instance is not None:
+            photo = self.instance.photos[self.goal_image_id]
+            return Photo(photo.position, photo.rotation, protocol.at_input_size(photo.camera))
+        x, y, z = self.goal_position
+        rotation = 0.0, math.sin(self.goal_yaw / 2), 0.0, math.cos(self.goal_yaw / 2)
+        return Photo((x, y + protocol.camera_height, z), rotation, protocol.camera)
 
     @property
     def goal_yaw(self) -> float:
@@ -37,6 +74,10 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
 
     def __str__(self) -> str:
         return f"episode {self.episode_id} of {self.source.name}"
+
+
+def difficulty_of(distance: float) -> str | None:
+    return next((name for name, (shortest, longest) in DIFFICULTIES.items() if shortest <= distance < longest), None)
 
 
 @functools.lru_cache(4096)

@@ -1,13 +1,14 @@
 """Where Habitat keeps each data set, under a data root."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from imagenav_gym.datasets.episode_files import episode_files
 from imagenav_gym.datasets.episodes import DIFFICULTIES
 from imagenav_gym.datasets.sources import SceneFile, Source, scene_name
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.protocols import PRESETS, Protocol
 
 SPLIT_NAMES = ("train", "val", "test", "minival", "example")
 
@@ -83,6 +84,37 @@ LAYOUTS = {
         },
     ),
 }
+
+
+INSTANCE_LAYOUTS = {  # by version of the episodes, newest first
+    version: replace(
+        LAYOUTS["hm3d"],
+        episode_folders=(
+            f"instance_imagenav/hm3d/v{version}",
+            f"instance_imagenav/hm3d/instance_imagenav_hm3d_v{version}",
+        ),
+    )
+    for version in (3, 2, 1)
+}
+INSTANCE_URL = "https://dl.fbaipublicfiles.com/habitat/data/datasets/imagenav/hm3d/v{0}/instance_imagenav_hm3d_v{0}.zip"
+
+
+def instance_version(root: Path, version: int | str | None, episodes: Path | None, protocol: Protocol | None) -> int:
+    """The version that is named, else that of the episodes' folder, else the protocol's, else the newest on disk."""
+    if version is not None:
+        if str(version).removeprefix("v") not in map(str, INSTANCE_LAYOUTS):
+            raise ImageNavError(f"Instance-ImageNav has the versions 1, 2 and 3, not {version!r}.")
+        return int(str(version)[-1])
+    folders = [part.removeprefix("instance_imagenav_hm3d_") for part in episodes.parts[-4:]] if episodes else []
+    tests: list[Callable[[int], object]] = [
+        lambda number: f"v{number}" in folders,
+        lambda number: protocol and replace(protocol, input_size=None) == PRESETS[f"instance-v{number}"],
+        lambda number: (
+            not episodes
+            and any((root / "datasets" / name).is_dir() for name in INSTANCE_LAYOUTS[number].episode_folders)
+        ),
+    ]
+    return next((number for test in tests for number in INSTANCE_LAYOUTS if test(number)), 3)
 
 
 def base_split(split: str) -> str:

@@ -3,12 +3,13 @@
 import functools
 import math
 import zlib
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from imagenav_gym.datasets.episodes import DIFFICULTIES, Episode
+from imagenav_gym.datasets.episodes import DIFFICULTIES, Episode, Quaternion
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import quaternion_to_yaw
@@ -23,11 +24,14 @@ SURVEY = 2**32 - 1  # the seed, which no episode has, of the search for the diff
 VETTING = Protocol()  # the same for every protocol, so that all with one body share their episodes
 
 
-class GeneratedEpisodes(Sequence[Episode]):
-    """Episodes that are easy, medium and hard in turn, as far as the scene allows, and that the oracle solves.
+def level_rotation(rng: np.random.RandomState) -> Quaternion:
+    """A random heading, rounded so that the last bit of a machine's sines does not matter."""
+    half_yaw = rng.uniform(0, math.pi)
+    return 0.0, round(math.sin(half_yaw), 6), 0.0, round(math.cos(half_yaw), 6)
 
-    Each depends only on the scene, the body, the split's name and its own index, and is made when first asked for.
-    """
+
+class GeneratedEpisodes(Sequence[Episode]):
+    """Each depends only on the scene, the body, the split's name and its own index, and is made when first needed."""
 
     def __init__(self, source: Source, split: str | None, count: int, body: tuple[float, float]) -> None:
         self._source, self._count, self._body = source, count, body
@@ -40,10 +44,11 @@ class GeneratedEpisodes(Sequence[Episode]):
     def __getitem__(self, index: Any) -> Any:
         index = range(self._count)[index]
         if index not in self._made:
-            turn = index % len(self._difficulties)
-            options = (self._draw(index, difficulty) for difficulty in self._difficulties[turn::-1])
-            self._made[index] = next(filter(None, options), None) or self._refuse()
+            self._made[index] = self._make(index)
         return self._made[index]
+
+    @abstractmethod
+    def _make(self, index: int) -> Episode: ...
 
     @functools.cached_property
     def _mesh(self) -> NavMesh:
@@ -59,6 +64,15 @@ class GeneratedEpisodes(Sequence[Episode]):
         """Habitat's limit, lowered for a scene that has no island so large."""
         self._rng.seed(0)
         return min(ISLAND_RADIUS, max(map(self._mesh.island_radius, self._mesh.random_points(self._rng, 64))))
+
+
+class GeneratedImageNavEpisodes(GeneratedEpisodes):
+    """Episodes that are easy, medium and hard in turn, as far as the scene allows, and that the oracle solves."""
+
+    def _make(self, index: int) -> Episode:
+        turn = index % len(self._difficulties)
+        options = (self._draw(index, difficulty) for difficulty in self._difficulties[turn::-1])
+        return next(filter(None, options), None) or self._refuse()
 
     @functools.cached_property
     def _difficulties(self) -> list[str]:
@@ -81,8 +95,7 @@ class GeneratedEpisodes(Sequence[Episode]):
                     and mesh.island_radius(start) >= smallest_island
                 ):
                     continue
-                half_yaw = rng.uniform(0, math.pi)
-                rotation = 0.0, round(math.sin(half_yaw), 6), 0.0, round(math.cos(half_yaw), 6)
+                rotation = level_rotation(rng)
                 if can_reach(mesh, start, float(quaternion_to_yaw(rotation)), goal, VETTING):
                     return Episode(index, self._source, tuple(start), rotation, tuple(goal), distance, difficulty)
         return None

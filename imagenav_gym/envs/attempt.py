@@ -8,11 +8,12 @@ import numpy as np
 from imagenav_gym.datasets import Episode
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import quaternion_to_yaw
-from imagenav_gym.navigation import NavMesh, step_body_towards
+from imagenav_gym.navigation import NavMesh, Targets, step_body
 from imagenav_gym.protocols import Action, Protocol
 
 SUCCESS_REWARD = 10.0
 STEP_COST = 0.01
+TILTS: dict[int, int] = {Action.LOOK_UP: 1, Action.LOOK_DOWN: -1}
 START_TOLERANCE = 1.0  # metres from the navmesh; published starts can lie a little off one that was rebuilt
 
 
@@ -23,7 +24,11 @@ class Attempt:
         self.episode, self.navmesh, self.protocol = episode, navmesh, protocol
         self.position = tuple(np.array(episode.start_position, np.float32).tolist())
         self.yaw = self.start_yaw = float(quaternion_to_yaw(episode.start_rotation))
-        self.distance = self.start_distance = navmesh.distance(self.position, episode.goal_position)
+        self.tilt = 0.0
+        self._targets = Targets(navmesh, episode.targets)
+        self.distance, self.target = self._targets.nearest(self.position)
+        self.start_distance, self.first_target = self.distance, self.target
+        self.trail = [self.position]
         self.path_length = 0.0
         self.steps = 0
         self.last_action: int | None = None
@@ -47,16 +52,24 @@ class Attempt:
 
     def step(self, action: int) -> float:
         """Act, and return the reward."""
-        moved, self.yaw, self.collided, distance = step_body_towards(
-            self.navmesh, self.position, self.yaw, action, self.protocol, self.episode.goal_position
-        )
-        if distance == math.inf:  # on a border, Habitat's snap can pick a neighbouring island for a step
-            distance = self.distance
-        position, progress = tuple(moved.tolist()), self.distance - distance
-        self.path_length += math.dist(position, self.position)
-        self.position, self.distance, self.last_action = position, distance, action
+        before, self.last_action = self.distance, action
+        if action in TILTS:
+            self.tilt += TILTS[action] * math.radians(self.protocol.tilt_angle)  # without limit, as in Habitat
+            self.collided = False
+        else:
+            moved, self.yaw, self.collided = step_body(self.navmesh, self.position, self.yaw, action, self.protocol)
+            if (position := tuple(moved.tolist())) != self.position:
+                self._arrive(position)
         self.steps += 1
-        return SUCCESS_REWARD * self.success + progress - STEP_COST
+        return SUCCESS_REWARD * self.success + before - self.distance - STEP_COST
+
+    def _arrive(self, position: tuple[float, ...]) -> None:
+        self.path_length += math.dist(position, self.position)
+        self.position = position
+        self.trail.append(position)
+        distance, target = self._targets.nearest(position)
+        if distance < math.inf:  # on a border, Habitat's snap can pick a neighbouring island for a step
+            self.distance, self.target = distance, target
 
     def info(self) -> dict[str, Any]:
         position = np.array(self.position, np.float32)

@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +12,23 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from imagenav_gym.datasets import Episode, open_dataset
+from imagenav_gym.datasets.episodes import Photo
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.envs.attempt import Attempt
+from imagenav_gym.envs.drawing import draw_frame
 from imagenav_gym.envs.schedule import Schedule
 from imagenav_gym.errors import ImageNavError, check_options
-from imagenav_gym.geometry import yaw_to_quaternion
+from imagenav_gym.geometry import Camera, yaw_to_quaternion
 from imagenav_gym.navigation import NavMesh
-from imagenav_gym.protocols import FIELDS, Protocol, make_protocol
+from imagenav_gym.protocols import FIELDS
 from imagenav_gym.rendering import Frames, make_renderer
 from imagenav_gym.rendering.trace import FAR
 from imagenav_gym.scenes import Scene
+from imagenav_gym.tasks import IMAGENAV, TASKS
 
-ACTIONS = 4
 GPS_RANGE = 1e4  # metres
-DATA_OPTIONS = frozenset(inspect.signature(open_dataset).parameters) - {"dataset", "body"}
-OPTIONS = {*DATA_OPTIONS, *FIELDS, "protocol", "sensors", "backend", "threads", "steps_per_scene"}
+DATA_OPTIONS = {name for name, p in inspect.signature(open_dataset).parameters.items() if p.kind == p.KEYWORD_ONLY}
+OPTIONS = {*DATA_OPTIONS, *FIELDS, "sensors", "backend", "threads", "steps_per_scene"}
 
 
 class ImageNavCore:
@@ -37,9 +40,9 @@ class ImageNavCore:
     def __init__(
         self,
         num_envs: int = 1,
+        task: str = IMAGENAV.name,
         dataset: str | None = None,
         *,
-        protocol: Protocol | str | Mapping[str, Any] = "debit",
         sensors: Sequence[str] = (),
         backend: str = "cpu",
         threads: int | None = None,
@@ -52,20 +55,23 @@ class ImageNavCore:
         check_options(options, OPTIONS)
         data_options = {name: options.pop(name) for name in DATA_OPTIONS & options.keys()}
         self.num_envs = int(num_envs)
-        self.protocol = make_protocol(protocol, **options)
+        self.task = TASKS[task]
+        self.dataset = open_dataset(self.task, dataset, options, **data_options)
+        self.protocol, self.split, self.episodes = self.dataset.protocol, self.dataset.split, self.dataset.episodes
         self.sensors = [sensors] if isinstance(sensors, str) else list(sensors or ())
-        self.observation_space = _observation_space(self.protocol, self.sensors)
-        self.action_space = spaces.Discrete(ACTIONS)
-        self.dataset = open_dataset(dataset, self.protocol.body, **data_options)
-        self.split, self.episodes = self.dataset.split, self.dataset.episodes
+        self._camera = goal_camera = self.protocol.camera
+        if self.task.instance_goals and not self.protocol.input_size:
+            goal_camera = self.episodes[0].photo(self.protocol).camera  # as in Habitat, the first gives the size
+        self.observation_space = _observation_space(self._camera, goal_camera, self.task.actions, self.sensors)
+        self.action_space = spaces.Discrete(self.task.actions)
         self.backend = backend
         self.attempts: dict[int, Attempt] = {}  # by environment: the true state, for measures and privileged agents
 
-        self._camera = self.protocol.camera
         self._renderer = make_renderer(backend, threads)
         self._steps_per_scene = steps_per_scene
+        self._sharpest = max(self._camera.focal, self._camera.focal_y)  # in pixels per radian
         self._scenes: dict[int, Scene] = {}
-        self._goal_images = np.zeros((num_envs, self._camera.height, self._camera.width, 3), np.uint8)
+        self._goal_images = np.zeros((num_envs, goal_camera.height, goal_camera.width, 3), np.uint8)
         self.seed(None)
 
     def seed(self, seed: int | Sequence[int] | None) -> None:
@@ -75,23 +81,26 @@ class ImageNavCore:
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[Episode] | None = None) -> None:
         """Start the next episodes, or the given ones."""
         envs = self._chosen(mask)
+        photos: dict[Camera, dict[int, Photo]] = defaultdict(dict)
         for row, env in enumerate(envs):
             last = self.attempts.get(env)
             episode = self._schedule.deal(env, last.steps if last else 0) if episodes is None else episodes[row]
             scene, navmesh = self._load(episode.source, env)
             self.attempts[env], self._scenes[env] = Attempt(episode, navmesh, self.protocol), scene
-        if envs:
-            started = [self.attempts[env].episode for env in envs]
-            positions, yaws = [episode.goal_position for episode in started], [episode.goal_yaw for episode in started]
-            self._goal_images[envs] = self._draw(envs, positions, yaws).rgb
+            photo = episode.photo(self.protocol)
+            photos[photo.camera][env] = photo
+        for camera, batch in photos.items():
+            poses = [photo.position for photo in batch.values()], [photo.rotation for photo in batch.values()]
+            sized = camera.resized(self._goal_images.shape[2], self._goal_images.shape[1])
+            self._goal_images[list(batch)] = self._draw(list(batch), sized, *poses).rgb
 
     def step(self, actions: ArrayLike, mask: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Take an action in each chosen environment. Return rewards, and which were terminated and truncated."""
         attempts = self._attempts(self._chosen(mask))
         actions = np.asarray(actions)
         values = actions.ravel().tolist()
-        if len(values) != len(attempts) or not all(value in range(ACTIONS) for value in values):
-            raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {ACTIONS - 1}, not {actions}.")
+        if len(values) != len(attempts) or not all(value in range(self.task.actions) for value in values):
+            raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {self.task.actions - 1}, not {actions}.")
         if any(attempt.ended for attempt in attempts):
             raise ImageNavError("The episode has ended. Call reset() before the next step().")
         rewards = np.array([attempt.step(int(action)) for attempt, action in zip(attempts, values, strict=True)])
@@ -102,8 +111,10 @@ class ImageNavCore:
         """Draw what the agents see. The arrays are new, and the caller's to keep."""
         envs = self._chosen(mask)
         attempts = self._attempts(envs)
-        positions, yaws = [attempt.position for attempt in attempts], [attempt.yaw for attempt in attempts]
-        frames = self._draw(envs, positions, yaws, depth="depth" in self.sensors)
+        poses = np.array([(*attempt.position, attempt.yaw, attempt.tilt) for attempt in attempts]).reshape(-1, 5)
+        poses[:, 1] += self.protocol.camera_height
+        rotations = yaw_to_quaternion(poses[:, 3], poses[:, 4])
+        frames = self._draw(envs, self._camera, poses[:, :3], rotations, depth="depth" in self.sensors)
         previous = [0 if attempt.last_action is None else attempt.last_action + 1 for attempt in attempts]
         observations = {
             "rgb": frames.rgb,
@@ -122,9 +133,9 @@ class ImageNavCore:
         return [attempt.info() for attempt in self._attempts(self._chosen(mask))]
 
     def render(self, index: int) -> np.ndarray:
-        """One environment's view, beside its goal."""
+        """One environment's view, goal and map, side by side."""
         observation = self.observe(np.arange(self.num_envs) == index)
-        return np.hstack([observation["rgb"][0], observation["imagegoal"][0]])
+        return draw_frame(self.attempts[index], observation["rgb"][0], observation["imagegoal"][0])
 
     def describe(self) -> dict[str, Any]:
         """What a run or a result must record of its environment."""
@@ -150,21 +161,21 @@ class ImageNavCore:
             if other in self.attempts and self.attempts[other].episode.source == source:
                 return self._scenes[other], self.attempts[other].navmesh
         # The camera comes no nearer to a wall than the body's radius, which limits the detail that it can see.
-        return source.scene(self.protocol.body_radius / self._camera.focal), source.navmesh(*self.protocol.body)
+        return source.scene(self.protocol.body_radius / self._sharpest), source.navmesh(*self.protocol.body)
 
-    def _draw(self, envs: list[int], positions: ArrayLike, yaws: ArrayLike, depth: bool = False) -> Frames:
-        eyes = np.array(positions, np.float64).reshape(-1, 3)
-        eyes[:, 1] += self.protocol.camera_height
+    def _draw(
+        self, envs: list[int], camera: Camera, eyes: ArrayLike, rotations: ArrayLike, depth: bool = False
+    ) -> Frames:
         scenes = [self._scenes[env] for env in envs]
-        return self._renderer.render(scenes, self._camera, eyes, yaw_to_quaternion(yaws), depth=depth, instances=False)
+        return self._renderer.render(scenes, camera, eyes, rotations, depth=depth, instances=False)
 
 
-def _observation_space(protocol: Protocol, sensors: Sequence[str]) -> spaces.Dict:
-    size = protocol.camera.height, protocol.camera.width
+def _observation_space(camera: Camera, goal: Camera, actions: int, sensors: Sequence[str]) -> spaces.Dict:
+    size = camera.height, camera.width
     always: dict[str, spaces.Space] = {
         "rgb": spaces.Box(0, 255, (*size, 3), np.uint8),
-        "imagegoal": spaces.Box(0, 255, (*size, 3), np.uint8),
-        "prev_action": spaces.Discrete(ACTIONS + 1),
+        "imagegoal": spaces.Box(0, 255, (goal.height, goal.width, 3), np.uint8),
+        "prev_action": spaces.Discrete(actions + 1),
     }
     optional: dict[str, spaces.Space] = {
         "depth": spaces.Box(0, FAR, (*size, 1), np.float32),

@@ -65,6 +65,14 @@ class ImageNavEnv(gym.Env):
     | `backend`, `threads` | the renderer, and how many cores it uses                                        |
 
     `reset(options={"episode": 3})` plays `episodes[3]`.
+
+    ## Instance-ImageNav
+
+    In `InstanceImageNav-Houses-v0`, `InstanceImageNav-HM3D-v0` and `InstanceImageNav-v0`, `imagegoal` is a 512 × 512
+    photograph of one object, by a camera of its own. The distance to the goal is that to the nearest viewpoint of that
+    very object, and success needs less than 0.1 m. The view is 480 wide and 640 high, turns are 30°, and actions 4 and
+    5 look up and down by 30°. `input_size=112` draws both images straight at 112 × 112, which is much faster.
+    `version` chooses among HM3D's published episodes, each of which comes with its own protocol.
     """
 
     metadata = METADATA

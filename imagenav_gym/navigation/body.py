@@ -9,13 +9,11 @@ from imagenav_gym.errors import ImageNavError
 from imagenav_gym.navigation.compiling import entry, f32, inner, per_thread
 from imagenav_gym.navigation.motion import filter_move
 from imagenav_gym.navigation.navmesh import NavMesh
-from imagenav_gym.navigation.paths import shortest_path
 from imagenav_gym.navigation.surface import Surface
 from imagenav_gym.navigation.vectors import Point, as_point, narrow, squared
 from imagenav_gym.protocols import Action, Protocol
 
 STOP, FORWARD, LEFT, RIGHT = (int(action) for action in (Action.STOP, Action.FORWARD, Action.LEFT, Action.RIGHT))
-NO_GOAL = (math.nan,) * 3
 
 Gait = tuple[float, float, bool]  # the step in metres, the turn in radians, and whether the body slides
 
@@ -28,19 +26,11 @@ def step_body(
     mesh: NavMesh, position: ArrayLike, yaw: float, action: int, protocol: Protocol
 ) -> tuple[np.ndarray, float, bool]:
     """The float32 position and the yaw (radians, not wrapped) after one action, and whether the body collided."""
-    return step_body_towards(mesh, position, yaw, action, protocol, NO_GOAL)[:3]
-
-
-def step_body_towards(
-    mesh: NavMesh, position: ArrayLike, yaw: float, action: int, protocol: Protocol, goal: ArrayLike
-) -> tuple[np.ndarray, float, bool, float]:
-    """`step_body`, and then `mesh.distance` from the new position to `goal`, in one compiled call."""
     if not STOP <= action <= RIGHT:
-        raise ImageNavError(f"There is no action {action}. Choose 0 (stop), 1 (forward), 2 (left) or 3 (right).")
-    moved, yaw, collided, distance = _step(
-        mesh.surface, per_thread.scratch, as_point(position), float(yaw), int(action), gait_of(protocol), as_point(goal)
-    )
-    return np.array(moved, f32), yaw, collided, distance
+        raise ImageNavError(f"A body has no action {action}. Choose 0 (stop), 1 (forward), 2 (left) or 3 (right).")
+    state = as_point(position), float(yaw)
+    moved, yaw, collided = _step(mesh.surface, per_thread.scratch, *state, int(action), gait_of(protocol))
+    return np.array(moved, f32), yaw, collided
 
 
 @inner
@@ -63,7 +53,6 @@ def act(
 
 @entry
 def _step(
-    surface: Surface, scratch: np.ndarray, position: Point, yaw: float, action: int, gait: Gait, goal: Point
-) -> tuple[Point, float, bool, float]:
-    moved, yaw, collided = act(surface, scratch[0], narrow(position), yaw, action, gait)
-    return moved, yaw, collided, shortest_path(surface, scratch[0], moved, narrow(goal))[0]
+    surface: Surface, scratch: np.ndarray, position: Point, yaw: float, action: int, gait: Gait
+) -> tuple[Point, float, bool]:
+    return act(surface, scratch[0], narrow(position), yaw, action, gait)

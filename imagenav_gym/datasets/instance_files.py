@@ -1,0 +1,59 @@
+"""The `goals` table of habitat-lab's Instance-ImageNav files."""
+
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from imagenav_gym.datasets.episodes import Instance, Photo, Point, Quaternion
+from imagenav_gym.geometry import Camera
+
+
+class _State(msgspec.Struct, gc=False):
+    position: Point
+    rotation: Quaternion = (0.0, 0.0, 0.0, 1.0)
+
+
+class _Viewpoint(msgspec.Struct, gc=False):
+    agent_state: _State
+    iou: float | None = None  # unused, but habitat-lab needs the key
+
+
+class _Image(msgspec.Struct, gc=False):
+    position: Point
+    rotation: Quaternion
+    hfov: float
+    image_dimensions: tuple[int, int]  # height, width
+    frame_coverage: float | None = None
+
+
+class _Goal(msgspec.Struct, gc=False):
+    position: Point
+    object_id: int | str
+    view_points: Annotated[list[_Viewpoint], msgspec.Meta(min_length=1)]
+    image_goals: list[_Image]
+    object_category: str | None = None
+
+
+def decode_instance(entry: Any) -> Instance:
+    """Raises ValueError, naming the field, for an entry that is not a goal."""
+    goal = msgspec.convert(entry, _Goal)
+    viewpoints = np.array([view.agent_state.position + view.agent_state.rotation for view in goal.view_points], "f4")
+    poses = np.array([image.position + image.rotation for image in goal.image_goals]).reshape(-1, 7)
+    if not (np.isfinite(viewpoints).all() and np.isfinite(poses).all() and poses[:, 3:].any(axis=1).all()):
+        raise ValueError("a viewpoint or an image goal has a pose that is not finite or is all 0")
+    photos = [
+        Photo(image.position, image.rotation, Camera(*image.image_dimensions[::-1], image.hfov), image.frame_coverage)
+        for image in goal.image_goals
+    ]
+    return Instance(goal.object_id, goal.object_category, goal.position, viewpoints, tuple(photos))
+
+
+def encode_instance(instance: Instance) -> Any:
+    viewpoints = [_Viewpoint(_State(tuple(pose[:3]), tuple(pose[3:]))) for pose in instance.viewpoints.tolist()]
+    images = [
+        _Image(photo.position, photo.rotation, camera.hfov, (camera.height, camera.width), photo.frame_coverage)
+        for photo in instance.photos
+        for camera in [photo.camera]
+    ]
+    return msgspec.to_builtins(_Goal(instance.position, instance.object_id, viewpoints, images, instance.category))
