@@ -1,10 +1,9 @@
-"""Nano's binocular encoder: it matches patches explicitly, and solves for the goal's pose in closed form.
+"""Nano's binocular encoder: it finds the goal's patches in the own view, and solves for the pose in closed form.
 
-Points and normals are in their view's camera frame: x right, y up, z backwards. Normals are horizontal, (x, z).
-A pose (x, z, cos yaw, sin yaw) is the goal's camera in the own camera's frame, with yaw to the left.
+Points and normals are in their view's level frame: x right, y up from the floor, z backwards. Normals are horizontal,
+(x, z). A pose (x, z, cos yaw, sin yaw) is the goal's level frame in the own one, with yaw to the left.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -12,34 +11,40 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from agents.debit.planar import XZ, carry, patch_points, solve_pose, token_rays
 from agents.debit.sizes import GRID, MatcherShape
-from agents.layers.images import standardise
 from agents.layers.linear import Linear
-from agents.layers.transformer import DecoderBlock, EncoderBlock, layer_norm, sincos_positions
+from agents.layers.transformer import EncoderBlock, layer_norm, sincos_positions
 
-XZ = slice(0, 3, 2)
-"""The horizontal coordinates of a point."""
+__all__ = ["BinocularMatcher", "Estimate", "View", "solve_pose", "token_rays"]
+
+CELL = 4
+"""The side, in pixels, of what the stem's first layer sees."""
 
 
 class View(NamedTuple):
-    """What one image gives, for each of its 49 tokens."""
+    """What one image gives, for each of its 49 tokens. `lens` and `walls` are the same for all."""
 
     tokens: Tensor
     descriptors: Tensor
     log_depth: Tensor
     points: Tensor
     normals: Tensor
+    lens: Tensor
+    """The tangents of half the two fields of view, the tilt, and the height above the floor."""
+    walls: Tensor
+    """The cosine and sine of 4 times the walls' yaw; shorter where it is unsure."""
 
 
 class Estimate(NamedTuple):
-    """What one round makes of a pair."""
+    """What one round makes of a pair, for each of the goal's tokens."""
 
     tokens: Tensor
     match_logits: Tensor
-    """(batch, 49, 50): over the goal's tokens, then "no match"."""
+    """(batch, 49, 50): over the own tokens, then "no match"."""
     covisibility_logits: Tensor
     points: Tensor
-    """Where each own token lies in the goal's frame."""
+    """Where the token lies in the own frame."""
     normals: Tensor
     pose: Tensor
 
@@ -48,113 +53,142 @@ class Estimate(NamedTuple):
         return self.covisibility_logits.sigmoid().mean(1)
 
 
-def token_rays(hfov: float) -> Tensor:
-    """(49, 3): the point at depth 1 behind each token's centre."""
-    offsets = ((torch.arange(GRID) + 0.5) * 2 / GRID - 1) * math.tan(math.radians(hfov) / 2)
-    return torch.stack([offsets.repeat(GRID), -offsets.repeat_interleave(GRID), -torch.ones(GRID**2)], 1)
+class Stem(nn.Module):
+    """From uint8 images (batch, 3, 112, 112) to tokens."""
 
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        quarter, half = width // 4, width // 2
+        self.cells = Linear(3 * CELL**2 + 3, quarter)
+        self.first = nn.Conv2d(quarter, half, 3, 2, 1)
+        self.residual = nn.Conv2d(half, half, 3, 1, 1)
+        self.last = nn.Conv2d(half, width, 3, 2, 1)
+        for layer in self.cells, self.first, self.residual, self.last:
+            nn.init.kaiming_normal_(layer.weight)
 
-def rotate(vectors: Tensor, turn: Tensor) -> Tensor:
-    """Turn horizontal vectors (batch, count, 2) by (cos yaw, sin yaw)."""
-    x, z = vectors.unbind(2)
-    cos, sin = turn[:, None].unbind(2)
-    return torch.stack([cos * x + sin * z, cos * z - sin * x], 2)
-
-
-def solve_pose(points: Tensor, normals: Tensor, goal_points: Tensor, goal_normals: Tensor, weights: Tensor) -> Tensor:
-    """The pose that best carries the goal's horizontal points and normals, (batch, count, 2), onto the own ones.
-
-    Weighted least squares; `weights` (batch, count, 2) holds each point's weight, then each normal's.
-    """
-    point_weights, normal_weights = weights.split(1, 2)
-    shares = point_weights / point_weights.sum(1, keepdim=True)
-    centre, goal_centre = ((shares * x).sum(1, keepdim=True) for x in (points, goal_points))
-    own = torch.cat([point_weights * (points - centre), normal_weights * normals], 1)
-    goal = torch.cat([goal_points - goal_centre, goal_normals], 1)
-    cos = (own * goal).sum((1, 2))
-    sin = (own[..., 0] * goal[..., 1] - own[..., 1] * goal[..., 0]).sum(1)
-    turn = functional.normalize(torch.stack([cos, sin], 1), dim=1, eps=1e-6)
-    return torch.cat([(centre - rotate(goal_centre, turn))[:, 0], turn], 1)
+    def forward(self, images: Tensor) -> Tensor:
+        cells = images.unfold(2, CELL, CELL).unfold(3, CELL, CELL).permute(0, 2, 3, 1, 4, 5).flatten(4).float()
+        colours = cells.mean(4, keepdim=True)
+        detail = cells.sub_(colours).flatten(3)
+        # Faint contrast is raised: a bare wall's grain and a white cornice give depth as well as a picture does.
+        detail /= detail.norm(dim=3, keepdim=True) / math.sqrt(detail.shape[3]) + 4
+        maps = self.cells(torch.cat([detail, colours[..., 0] / 32 - 4], 3)).relu().permute(0, 3, 1, 2)
+        maps = self.first(maps).relu_()
+        return self.last(maps + self.residual(maps).relu_()).flatten(2).mT
 
 
 class Round(nn.Module):
-    """A decoder block that is told each token's match, corrects it, and weighs it for the pose."""
+    """A block that is told each goal token's match, corrects it, and weighs it for the pose."""
 
     def __init__(self, shape: MatcherShape) -> None:
         super().__init__()
-        self.matched = Linear(shape.width + 11, shape.width)
-        self.block = DecoderBlock(shape.width, shape.heads)
+        self.matched = Linear(shape.width + 18, shape.width)
+        self.block = EncoderBlock(shape.width, shape.heads)
         self.norm = layer_norm(shape.width)
-        self.head = Linear(shape.width, 8)
+        self.head = Linear(shape.width, 9)
+        nn.init.normal_(self.head.weight, std=0.01)
 
-    def forward(self, tokens: Tensor, own: View, goal: View, match_logits: Tensor) -> Estimate:
+    def forward(self, tokens: Tensor, own: View, goal: View, match_logits: Tensor, last: Tensor | None) -> Estimate:
+        """`last` is the pose of the round before, if there was one."""
         matches, unmatched = match_logits[..., :-1].softmax(2), match_logits.softmax(2)[..., -1:]
-        # Geometry stays in float32: under autocast these small matrix products would round it to centimetres.
+        # Geometry stays in float32: under autocast this small matrix product would round it to centimetres.
         with torch.autocast(tokens.device.type, enabled=False):
-            points, normals = matches @ goal.points, matches @ goal.normals
-        told = torch.cat([matches @ goal.tokens, points, normals, own.points, own.normals, unmatched], 2)
-        tokens = self.block(tokens + self.matched(told), goal.tokens)
-        covisibility, point_change, normal_change, weights = self.head(self.norm(tokens)).float().split([1, 3, 2, 2], 2)
-        points = points + point_change
-        normals = functional.normalize(normals + normal_change, dim=2, eps=1e-3)
-        weights = covisibility.sigmoid() * functional.softplus(weights) + 1e-6
-        pose = solve_pose(own.points[..., XZ], own.normals, points[..., XZ], normals, weights)
+            points, normals = (matches @ torch.cat([own.points, own.normals], 2)).split([3, 2], 2)
+        expected = (
+            torch.cat([goal.points[..., XZ], goal.normals], 2)
+            if last is None
+            else carry(goal.points, goal.normals, last)
+        )
+        gaps = expected - torch.cat([points[..., XZ], normals], 2)
+        sureness = (own.walls * own.walls).sum(2, keepdim=True) * (goal.walls * goal.walls).sum(2, keepdim=True)
+        geometry = [points, normals, goal.points, goal.normals, gaps, unmatched, matches.amax(2, keepdim=True)]
+        told = torch.cat([*geometry, gaps[..., :2].square().sum(2, keepdim=True).log1p(), sureness.detach()], 2)
+        found = matches @ own.tokens
+        tokens = self.block(tokens + self.matched(torch.cat([found, told.to(found.dtype)], 2)))
+
+        outputs = self.head(self.norm(tokens)).float()
+        covisibility, point_change, normal_change, weights, trust = outputs.split([1, 3, 2, 2, 1], 2)
+        points, normals = points + point_change, normals + normal_change
+        weights = covisibility.detach().sigmoid() * functional.softplus(2 * weights) + 1e-6
+        walls = None if last is None else (own.walls[:, 0].detach(), goal.walls[:, 0].detach(), trust.mean((1, 2)))
+        pose = solve_pose(points[..., XZ], normals, goal.points[..., XZ], goal.normals, weights, walls)
         return Estimate(tokens, match_logits, covisibility[..., 0], points, normals, pose)
 
 
 class BinocularMatcher(nn.Module):
     positions: Tensor
-    rays: Tensor
+    usual_lens: Tensor
 
     def __init__(self, shape: MatcherShape) -> None:
         super().__init__()
         width = shape.width
-        self.view_widths = [width, shape.descriptor, 1, 3, 2]
+        self.view_widths = [width, shape.descriptor, 1, 3, 2, 4, 2]
         self.output_width = width + 9
-        self.stem = nn.Sequential()
-        for inputs, outputs in itertools.pairwise([3, width * 3 // 16, width * 3 // 8, width * 3 // 4, width]):
-            self.stem.extend([nn.Conv2d(inputs, outputs, 3, 2, 1), nn.GroupNorm(1, outputs), nn.GELU()])
+        self.stem = Stem(width)
         self.register_buffer("positions", sincos_positions(GRID, width))
-        self.register_buffer("rays", token_rays(shape.hfov))
+        self.register_buffer("usual_lens", torch.tensor([*[math.tan(math.radians(shape.hfov) / 2)] * 2, 0, 1.25]))
         self.column_norm = layer_norm(width)
         self.columns = nn.Sequential(Linear(3 * GRID * width, width), nn.GELU(), Linear(width, GRID * width))
-        self.encoder = EncoderBlock(width, shape.heads)
+        self.encoder = nn.Sequential(EncoderBlock(width, shape.heads), EncoderBlock(width, shape.heads))
         self.encoder_norm = layer_norm(width)
-        self.head = Linear(width, shape.descriptor + 3)
-        self.no_match = nn.Parameter(torch.zeros(()))
-        self.log_strictness = nn.Parameter(torch.zeros(()))
+        self.descriptor = Linear(width, shape.descriptor)
+        self.head = Linear(width, 9)
+        nn.init.normal_(self.head.weight, std=0.01)
+        self.no_match = nn.Parameter(torch.zeros(2))
+        self.log_strictness = nn.Parameter(torch.zeros(2))
         self.rounds = nn.ModuleList([Round(shape), Round(shape)])
+        self.query = nn.Sequential(layer_norm(width), Linear(width, shape.descriptor))
         self.decoder_norm = layer_norm(width)
 
     def encode(self, images: Tensor) -> Tensor:
         """A `View` of uint8 images (batch, 3, 112, 112), joined into one tensor so that it can be cached."""
-        tokens = self.stem(standardise(images)).flatten(2).mT + self.positions
-        tokens = self.encoder_norm(self.encoder(tokens + self._mix_columns(tokens)))
-        descriptors, log_depth, normals = self.head(tokens).float().split([self.view_widths[1], 1, 2], 2)
-        points = self.rays * log_depth.clamp(max=4).exp()
-        return torch.cat([tokens, descriptors, log_depth, points, functional.normalize(normals, dim=2, eps=1e-3)], 2)
+        return torch.cat(self.look(images), 2)
 
     def view(self, encoded: Tensor) -> View:
         return View(*encoded.split(self.view_widths, 2))
 
+    def look(self, images: Tensor) -> View:
+        tokens = self.stem(images)
+        tokens = tokens + self.positions.to(tokens.dtype)
+        tokens = self.encoder_norm(self.encoder(tokens + self._mix_columns(tokens)))
+        log_depth, normals, votes = self.head(tokens).float().split([1, 2, 6], 2)
+        lens, walls = votes.mean(1, keepdim=True).expand_as(votes).split([4, 2], 2)
+        lens = self.usual_lens + lens / 4
+        points = patch_points(log_depth[..., 0].clamp(max=4).exp(), lens[:, 0].detach())
+        return View(tokens, self.descriptor(tokens), log_depth, points, normals, lens, walls)
+
+    def match(self, view: View, other: View) -> Tensor:
+        """Logits (batch, 49, 50) of where each token is in the other view, from looks and height alone."""
+        return self._with_no_match(self._similarity(view.descriptors, view, other), 0)
+
     def estimate(self, own: View, goal: View) -> tuple[Estimate, Estimate]:
         """Both rounds. The second favours the matches that agree with the first one's pose."""
-        similarity = (own.descriptors @ goal.descriptors.mT).float() / math.sqrt(self.view_widths[1])
-        no_match = self.no_match.expand(*similarity.shape[:2], 1)
-        first = self.rounds[0](own.tokens, own, goal, torch.cat([similarity, no_match], 2))
+        first = self.rounds[0](goal.tokens, own, goal, self.match(goal, own), None)
         pose = first.pose.detach()
-        carried = rotate(goal.points[..., XZ], pose[:, 2:]) + pose[:, None, :2]
-        gaps = (own.points[..., XZ][:, :, None] - carried[:, None]).square().sum(3)
-        similarity = similarity - self.log_strictness.exp() * gaps.log1p()
-        return first, self.rounds[1](first.tokens, own, goal, torch.cat([similarity, no_match], 2))
+        with torch.no_grad():
+            x, z = carry(goal.points, goal.normals, pose)[..., :2, None].unbind(2)
+            gaps = ((x - own.points[:, None, :, 0]).square() + (z - own.points[:, None, :, 2]).square()).mul(4).log1p()
+        similarity = self._similarity(goal.descriptors + self.query(first.tokens), goal, own)
+        logits = self._with_no_match(similarity - self.log_strictness[1].exp() * gaps, 1)
+        return first, self.rounds[1](first.tokens, own, goal, logits, pose)
 
     def decode(self, encoded: Tensor, goals: Tensor) -> Tensor:
-        """(batch, 49, output_width): each token, its depth, normal and co-visibility, then pose and visibility."""
+        """(batch, 49, output_width): each own token, its depth, normal and share of the goal; pose and visibility."""
         own = self.view(encoded)
         _, last = self.estimate(own, self.view(goals))
+        landed = (last.match_logits[..., :-1].softmax(2) * last.covisibility_logits.sigmoid()[..., None]).mT
+        share = landed.sum(2, keepdim=True)
+        tokens = self.decoder_norm(own.tokens + landed @ last.tokens / (1 + share))
         pair = torch.cat([last.pose, last.visibility[:, None]], 1)[:, None].expand(-1, GRID**2, -1)
-        covisibility = last.covisibility_logits.sigmoid()[..., None]
-        return torch.cat([self.decoder_norm(last.tokens), own.log_depth, own.normals, covisibility, pair], 2)
+        return torch.cat([tokens, own.log_depth, own.normals, share.log1p(), pair], 2)
+
+    def _similarity(self, queries: Tensor, view: View, other: View) -> Tensor:
+        likeness = (queries @ other.descriptors.mT).float() / math.sqrt(queries.shape[2])
+        rise = (view.points[..., 1:2] - other.points[:, None, :, 1]).detach().abs()
+        return likeness - 2 * self.log_strictness[0].exp() * rise
+
+    def _with_no_match(self, similarity: Tensor, index: int) -> Tensor:
+        return torch.cat([similarity, self.no_match[index].expand(*similarity.shape[:2], 1)], 2)
 
     def _mix_columns(self, tokens: Tensor) -> Tensor:
         """An MLP over each column of tokens and its two neighbours: where a wall meets the floor gives its depth."""

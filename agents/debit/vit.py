@@ -6,6 +6,7 @@ from agents.debit.sizes import GRID, PATCH, ViTShape
 from agents.layers.images import standardise
 from agents.layers.linear import Linear
 from agents.layers.transformer import (
+    CrossAttention,
     DecoderBlock,
     EncoderBlock,
     initialise_linear_layers,
@@ -39,11 +40,25 @@ class BinocularViT(nn.Module):
 
     def encode(self, images: Tensor) -> Tensor:
         """One view's tokens, ready for the decoder, from uint8 images (batch, 3, 112, 112)."""
-        tokens = self.patch_embedding(patches(standardise(images))) + self.encoder_positions
-        return self.decoder_embedding(self.encoder_norm(self.encoder(tokens))) + self.decoder_positions
+        return self.encode_patches(self.embed(images)) + self.decoder_positions
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.patch_embedding(patches(standardise(images))) + self.encoder_positions
+
+    def encode_patches(self, tokens: Tensor) -> Tensor:
+        """Any choice of embedded patches, at the decoder's width but without its positions."""
+        return self.decoder_embedding(self.encoder_norm(self.encoder(tokens)))
 
     def decode(self, tokens: Tensor, goals: Tensor) -> Tensor:
         """The own view's tokens (batch, 49, output_width), after attending to the goal's."""
         for block in self.decoder:
             tokens = block(tokens, goals)
         return self.decoder_norm(tokens)
+
+    def last_attention(self, tokens: Tensor, goals: Tensor) -> Tensor:
+        """(batch, 49, 49): how each own token attends to the goal's in the last block, averaged over the heads."""
+        attention, inputs = self.decoder[-1].get_submodule("cross_attention"), []
+        assert isinstance(attention, CrossAttention)
+        with attention.register_forward_pre_hook(lambda _, arguments: inputs.extend(arguments)):
+            self.decode(tokens, goals)
+        return attention.weights(*inputs).mean(1)

@@ -28,8 +28,17 @@ def square_images(images: Tensor, side: int) -> Tensor:
 
 def standardise(images: Tensor) -> Tensor:
     """ImageNet's normalisation of uint8 images (batch, 3, height, width)."""
-    mean, std = 255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=images.device).view(2, 3, 1, 1)
+    mean, std = _statistics(images.device)
     return images.to(torch.float32, memory_format=torch.contiguous_format).sub_(mean).div_(std)
+
+
+def unstandardise(images: Tensor) -> Tensor:
+    mean, std = _statistics(images.device)
+    return (images * std + mean).round().clamp(0, 255).to(torch.uint8)
+
+
+def _statistics(device: torch.device) -> Tensor:
+    return 255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device).view(2, 3, 1, 1)
 
 
 def action_indices(actions: Tensor) -> Tensor:

@@ -23,12 +23,20 @@ def sincos_positions(side: int, width: int) -> Tensor:
     return torch.cat([waves.repeat(side, 1), waves.repeat_interleave(side, 0)], 1).float()
 
 
+def _by_head(tokens: Tensor, heads: int) -> Tensor:
+    return tokens.unflatten(2, (heads, -1)).transpose(1, 2)
+
+
+def _weights(queries: Tensor, keys: Tensor) -> Tensor:
+    return (queries / math.sqrt(queries.shape[-1]) @ keys.mT).softmax(-1)
+
+
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     """Multi-head attention."""
-    queries, keys, values = (x.unflatten(2, (heads, -1)).transpose(1, 2) for x in (queries, keys, values))
+    queries, keys, values = (_by_head(x, heads) for x in (queries, keys, values))
     if queries.is_cpu and queries.dtype == torch.bfloat16:
         # On so few tokens the fused kernel's backward pass is six times slower than this.
-        mixed = (queries / math.sqrt(queries.shape[-1]) @ keys.mT).softmax(-1) @ values
+        mixed = _weights(queries, keys) @ values
     else:
         mixed = functional.scaled_dot_product_attention(queries, keys, values)
     return mixed.transpose(1, 2).flatten(2)
@@ -57,6 +65,10 @@ class CrossAttention(nn.Module):
 
     def forward(self, tokens: Tensor, other: Tensor) -> Tensor:
         return self.proj(attend(self.query(tokens), self.key(other), self.value(other), self.heads))
+
+    def weights(self, tokens: Tensor, other: Tensor) -> Tensor:
+        """(batch, heads, count, other's count)."""
+        return _weights(_by_head(self.query(tokens), self.heads), _by_head(self.key(other), self.heads))
 
 
 class Adapter(nn.Module):
