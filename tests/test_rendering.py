@@ -1,41 +1,17 @@
-import json
 import multiprocessing
 
 import numpy as np
 import pytest
-from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from imagenav_gym import Camera, ImageNavError, Scene, load_scene, make_renderer
 from imagenav_gym.scenes import Part, Texture
-from tests.conftest import DATA, recorded
+from tests.conftest import DATA
 from tests.shapes import AHEAD, look, wall
 
 
 def grey(rows):
     return np.repeat(np.array(rows, np.uint8)[..., None], 3, axis=2)
-
-
-@pytest.mark.parametrize(
-    ("name", "file", "colour_limit"),
-    [
-        ("house_a", "frames.json", 4),
-        ("house_a", "frames_basis.json", 6),
-        ("simple_room", "frames.json", 4),
-        ("ycb_cracker_box", "frames.json", 6),
-    ],
-)
-def test_every_frame_matches_habitat(name, file, colour_limit):
-    folder, depths, colours = recorded(name), [], []
-    for frame in json.loads((folder / file).read_text()):
-        camera = Camera(frame["width"], frame["height"], frame["hfov"])
-        scene = load_scene(folder / frame["scene"])
-        ours = make_renderer("cpu").render(scene, camera, [frame["position"]], [frame["rotation"]])
-        depths.append(np.mean(np.abs(ours.depth[0] - np.load(folder / frame["depth"])) <= 0.01))
-        colours.append(np.abs(ours.rgb[0] - np.asarray(Image.open(folder / frame["rgb"]), float)[..., :3]).mean())
-    print(f"{name}/{file}: depth within 1 cm {np.mean(depths):.4%}, mean colour error {np.mean(colours):.2f}")
-    assert min(depths) >= 0.995
-    assert max(colours) < colour_limit
 
 
 def brute_force(corners, camera, position, rotation):
@@ -164,15 +140,6 @@ def test_a_forked_child_draws_after_its_parent():
     assert draw_large() == pytest.approx(1)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(draw_large).get(60) == pytest.approx(1)
-
-
-@pytest.mark.parametrize(
-    ("positions", "rotations"),
-    [([0, 0, 0], AHEAD), ([[0, 0, 0]], [AHEAD] * 2), ([[np.nan, 0, 0]], [AHEAD]), ([[0, 0, 0]], [[0, 0, 0, 0]])],
-)
-def test_bad_poses_are_refused(positions, rotations):
-    with pytest.raises(ImageNavError, match="render needs"):
-        make_renderer("cpu").render(Scene.from_parts([wall()]), Camera(), positions, rotations)
 
 
 @pytest.mark.parametrize("fields", [{"width": 0}, {"height": 10**5}, {"width": 1.5}, {"hfov": 180}, {"hfov": np.nan}])

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from imagenav_gym.errors import ImageNavError
 
+PARSER_ERRORS = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
+
 
 def side_path(file: Path, name: str) -> Path:
     """Where the file lies that `file` calls `name`. Exporters on Windows write backslashes."""
@@ -19,11 +21,11 @@ def read_side_file(path: Path) -> bytes:
 
 
 @contextlib.contextmanager
-def refusing_damage() -> Iterator[None]:
+def refusing_damage(kinds: tuple[type[Exception], ...] = PARSER_ERRORS) -> Iterator[None]:
     """Turn the ways in which a parser trips over a bad file into one error."""
     try:
         yield
     except ImageNavError:
         raise
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+    except kinds as error:
         raise ImageNavError(f"it is damaged ({type(error).__name__}: {error})") from error

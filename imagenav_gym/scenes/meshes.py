@@ -17,6 +17,7 @@ MTLLIB = re.compile(r"^[ \t]*mtllib[ \t]+(.*\S)", re.MULTILINE)
 # Options, such as `-s 1 1 1` and `-clamp on`, come before the file's name.
 MAP_KD = re.compile(r"^[ \t]*map_Kd[ \t]+(?:-[a-z]+(?: +(?:[-.\d]+|on|off))+ +)*(.*\S)", re.MULTILINE | re.IGNORECASE)
 TEXTURE_FILE = re.compile(r"^comment TextureFile (.*\S)", re.MULTILINE | re.IGNORECASE)
+FACE_COUNT = re.compile(r"^element face ([0-9]{1,20})", re.MULTILINE)
 MAX_PLY_HEADER = 1 << 16  # bytes
 
 
@@ -47,15 +48,22 @@ def read_ply(path: Path) -> list[Part]:
     if len(images) > 1:
         raise ImageNavError(f"it has {len(images)} textures, and a .ply may have one. Export it as .glb or .obj")
     with path.open("rb") as file, refusing_damage():
-        meshes = _load(file, "ply", skip_materials=True)
-        return [_part(mesh, _texture(images[0]) if images else None) for mesh in meshes]
+        parts = [
+            _part(mesh, _texture(images[0]) if images else None) for mesh in _load(file, "ply", skip_materials=True)
+        ]
+    if any(sum(len(part.faces) for part in parts) < int(count) for count in FACE_COUNT.findall(_ply_header(path))):
+        raise ImageNavError("it is cut short, with fewer faces than its header says. Copy or export it again")
+    return parts
 
 
 def ply_side_files(path: Path) -> list[Path]:
     """The textures that its header names."""
+    return [side_path(path, name) for name in TEXTURE_FILE.findall(_ply_header(path))]
+
+
+def _ply_header(path: Path) -> str:
     with path.open("rb") as file:
-        header = _text(file.read(MAX_PLY_HEADER).partition(b"end_header")[0])
-    return [side_path(path, name) for name in TEXTURE_FILE.findall(header)]
+        return _text(file.read(MAX_PLY_HEADER).partition(b"end_header")[0])
 
 
 def _text(data: bytes) -> str:
@@ -88,27 +96,29 @@ def _texture(path: Path) -> Texture:
 def _load(file: Any, file_type: str, **options: Any) -> list[Any]:
     import trimesh  # slow to import, and Habitat's data sets do not need it
 
-    found = trimesh.load_scene(file, file_type, process=False, **options).geometry.values()
-    if found and not any(isinstance(mesh, trimesh.Trimesh) for mesh in found):
+    # On a bad file, trimesh can stumble in any way at all.
+    with refusing_damage((Exception,)):
+        found = list(trimesh.load_scene(file, file_type, process=False, **options).geometry.values())
+    if not all(isinstance(mesh, trimesh.Trimesh) for mesh in found):
         raise ImageNavError("it holds points but no faces. Make a mesh of it first")
-    return [mesh for mesh in found if isinstance(mesh, trimesh.Trimesh)]
+    return found
 
 
 def _part(mesh: Any, texture: Texture | None, diffuse: Any = None) -> Part:
+    from trimesh.visual.color import to_rgba
+
     vertices, faces, visual = np.asarray(mesh.vertices), np.asarray(mesh.faces), mesh.visual
-    colors = uv = None
+    if vertices.shape[1:] != (3,) or faces.shape[1:] != (3,):
+        raise ImageNavError("it is damaged: a vertex lacks a coordinate, or a face a corner")
+    # Beside a material or texture coordinates, trimesh keeps colours as attributes.
+    colors = visual.vertex_colors if visual.kind == "vertex" else mesh.vertex_attributes.get("color")
+    uv = None
     if visual.kind == "face":
         colors = np.repeat(visual.face_colors, 3, axis=0)
         vertices, faces = vertices[faces].reshape(-1, 3), np.arange(faces.size).reshape(-1, 3)
-    elif visual.kind == "vertex":
-        colors = visual.vertex_colors
-    elif visual.kind == "texture":
-        colors = visual.vertex_attributes.get("color")
-        if visual.uv is not None:
-            uv = np.asarray(visual.uv)[:, :2] * [1, -1] + [0, 1]  # these formats count v from the bottom
+    elif visual.kind == "texture" and visual.uv is not None:
+        uv = np.asarray(visual.uv)[:, :2] * [1, -1] + [0, 1]  # these formats count v from the bottom
     if colors is not None:
-        from trimesh.visual.color import to_rgba
-
         colors = np.asarray(to_rgba(colors))[:, :3]
     if diffuse is None:
         diffuse = NO_MATERIAL if colors is None and texture is None else 1.0

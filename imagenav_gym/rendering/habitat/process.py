@@ -32,11 +32,11 @@ class WorkerProcess:
         if os.name != "posix":
             raise ImageNavError("habitat-sim runs only on Linux and macOS. Use backend='cpu'.")
         self.python = os.path.expanduser(os.environ.get("HABITAT_PYTHON") or sys.executable)  # noqa: PTH111
-        self._timeout = _timeout()
+        self.timeout = _timeout()
         self._task = ""  # what it was last asked to do, for messages
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
             self._channel, their_channel = socket.socketpair()
-            ours.enter_context(self._channel).settimeout(self._timeout)
+            ours.enter_context(self._channel)
             theirs.enter_context(their_channel).setblocking(True)
             self._log: IO[bytes] = ours.enter_context(tempfile.TemporaryFile())
             lifeline, held_end = os.pipe()
@@ -90,9 +90,10 @@ class WorkerProcess:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             try:
+                self._channel.settimeout(self.timeout)
                 yield
             except TimeoutError:
-                cause = f"it gave no answer in {self._timeout:g} s, and was killed. $HABITAT_TIMEOUT sets that limit"
+                cause = f"it gave no answer in {self.timeout:g} s, and was killed. $HABITAT_TIMEOUT sets that limit"
                 raise ImageNavError(self._failure(cause)) from None
             except (EOFError, OSError):
                 raise WorkerDied(self._failure(self._last_words())) from None
