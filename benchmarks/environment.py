@@ -1,4 +1,4 @@
-"""Whole environment steps against OpenGL on Mesa, on one core; and the time to make a house.
+"""Whole environment steps against OpenGL on Mesa, on one core; Instance-ImageNav; and the time to make a house.
 
     python -m benchmarks.environment
 
@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import moderngl
@@ -38,20 +39,28 @@ def rate(work: Callable[[], int], seconds: float) -> float:
     return count / elapsed
 
 
-def compare(name: str, scene: int | Path, parts: Sequence[Part], context: moderngl.Context, seconds: float) -> None:
-    envs = gym.make_vec("ImageNav-v0", num_envs=NUM_ENVS, scenes=[scene], threads=1)
+def medians(contenders: Sequence[Callable[[], int]], seconds: float) -> list[float]:
+    """Each contender's rate. They take turns, so that a change in the machine's load falls on all."""
+    return np.median([[rate(work, seconds) for work in contenders] for _ in range(ROUNDS)], axis=0).tolist()
+
+
+def walkers(env_id: str, **options: Any) -> tuple[Any, Callable[[], np.ndarray]]:
+    """Vector environments, and a function that takes a random step in each and gives their views."""
+    envs = gym.make_vec(env_id, num_envs=NUM_ENVS, threads=1, **options)
     envs.reset(seed=0)
     rng = np.random.default_rng(0)
+    return envs, lambda: envs.step(rng.choice(4, NUM_ENVS, p=ACTION_SHARES))[0]["rgb"]
 
-    def step() -> dict[str, np.ndarray]:
-        return envs.step(rng.choice(4, NUM_ENVS, p=ACTION_SHARES))[0]
+
+def compare(name: str, scene: int | Path, parts: Sequence[Part], context: moderngl.Context, seconds: float) -> None:
+    envs, step = walkers("ImageNav-v0", scenes=[scene])
 
     # OpenGL draws views that these agents really had.
     frames, poses = [], []
     for number in range(200):
-        observations = step()
+        views = step()
         if number % 25 == 24:
-            frames += list(observations["rgb"])
+            frames += list(views)
             poses += [(*attempt.position, attempt.yaw) for attempt in envs.core.attempts.values()]
     eyes, yaws = np.array(poses)[:, :3] + [0, envs.protocol.camera_height, 0], np.array(poses)[:, 3]
     peers = [OpenGLRenderer(context, parts, envs.protocol.camera, chunk) for chunk in CHUNKS]
@@ -59,13 +68,18 @@ def compare(name: str, scene: int | Path, parts: Sequence[Part], context: modern
     difference = np.abs(np.array([peers[0].draw(transform) for transform in transforms], float) - frames).mean()
     peer = max(peers, key=lambda peer: rate(lambda: len([peer.draw(view) for view in transforms[::4]]), seconds / 2))
 
-    ours, theirs = [], []
-    for _ in range(ROUNDS):
-        ours.append(rate(lambda: len(step()["rgb"]), seconds))
-        theirs.append(rate(lambda: len([peer.draw(transform) for transform in transforms]), seconds))
-    steps, draws = statistics.median(ours), statistics.median(theirs)
+    steps, draws = medians([lambda: len(step()), lambda: len([peer.draw(view) for view in transforms])], seconds)
     triangles = sum(len(part.faces) for part in parts)
     print(f"| {name} | {triangles:,} | {steps:,.0f} | {draws:,.0f} | {steps / draws:.1f}× | {difference:.2f} |")
+
+
+def compare_tasks(seeds: list[int], seconds: float) -> None:
+    _, image = walkers("ImageNav-Houses-v0", scenes=seeds)
+    _, instance = walkers("InstanceImageNav-Houses-v0", scenes=seeds, input_size=112)
+    plain, finding = medians([lambda: len(image()), lambda: len(instance())], seconds)
+    print(
+        f"\nAt 112²: ImageNav {plain:,.0f} steps/s, Instance-ImageNav {finding:,.0f}: {plain / finding:.2f}× the cost"
+    )
 
 
 def time_houses(seeds: range) -> None:
@@ -96,6 +110,7 @@ def main() -> None:
         scan, path = make_scan(arguments.seeds[0], 400_000), Path(folder) / "scan.glb"
         write_glb(scan, path)
         compare("scan-like", path, scan, context, arguments.seconds)
+    compare_tasks(arguments.seeds, arguments.seconds)
     time_houses(range(100, 150))
 
 

@@ -6,13 +6,15 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from imagenav_gym.errors import ImageNavError
 
 MAX_JSON_BYTES = 2**30  # after decompression
 
 
-def read_json(path: Path) -> Any:
-    """The contents of a .json or .json.gz file."""
+def read_json(path: Path, shape: Any = Any) -> Any:
+    """The contents of a .json or .json.gz file. Raises `msgspec.ValidationError` if they are not of type `shape`."""
     data = bytearray()
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
@@ -20,6 +22,11 @@ def read_json(path: Path) -> Any:
                 data += chunk
                 if len(data) > MAX_JSON_BYTES:
                     raise ValueError(f"it holds more than {MAX_JSON_BYTES >> 30} GiB")
-        return json.loads(data)
+        try:
+            return msgspec.json.decode(data, type=shape)
+        except msgspec.DecodeError:  # habitat-lab can write NaN and Infinity, which only Python's slower parser takes
+            return msgspec.convert(json.loads(data), shape)
+    except msgspec.ValidationError:
+        raise
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
         raise ImageNavError(f"Cannot read {path} as JSON: {error}.") from error

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import logging
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +43,23 @@ def kernel(function: Function, constants: ModuleType | None = None, **options: A
         return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", **options))
     finally:
         numba.config.CACHE_DIR = default
+
+
+class _FirstCompilation(event.Listener):
+    """Says once why the program pauses."""
+
+    said = False
+
+    def on_start(self, compilation: Any) -> None:
+        if not self.said and compilation.data["dispatcher"].py_func.__module__.startswith("imagenav_gym."):
+            self.said = True
+            logging.getLogger("imagenav_gym").warning("Compiling kernels for this CPU; later runs will skip this.")
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompilation())
 
 
 def thread_count() -> int:

@@ -46,6 +46,7 @@ def listed(env_id, **options):
     [
         ("a.json.gz", {"episodes": [record()]}),
         ("a.json.gz", [record()]),
+        ("a.json.gz", [record(info={"geodesic_distance": math.inf, "ratio": math.nan})]),
         ("a.json", b"\xef\xbb\xbf" + json.dumps({"episodes": [record()]}, indent=1).replace("\n", "\r\n").encode()),
         ("a.json", {"episodes": [record("0", info={"x": 1}, shortest_paths=None)], "category_to_id": {}}),
         ("a.json", [record(scene_id="data/scene_datasets/gibson/house_a.glb", info=None)]),
@@ -87,7 +88,7 @@ def test_content_files_are_read_only_when_needed(tmp_path, monkeypatch):
         scene_id = hm3d_scene(tmp_path, "train", name)
         write(folder / f"content/{name}.json.gz", {"episodes": [record(0, scene_id), record(1, scene_id)]})
     read, original = [], episode_files.read_json
-    monkeypatch.setattr(episode_files, "read_json", lambda path: read.append(path.name) or original(path))
+    monkeypatch.setattr(episode_files, "read_json", lambda path, shape: read.append(path.name) or original(path, shape))
     monkeypatch.setenv("IMAGENAV_DATA", str(tmp_path))
 
     env = gym.make("ImageNav-HM3D-v0")

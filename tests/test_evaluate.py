@@ -96,6 +96,7 @@ def test_train_and_evaluate_on_hm3d(tmp_path):
     result = json.loads((tmp_path / "new/result.json").read_text())
     assert (result["env_id"], result["env"]["generated"], result["subset"]) == ("ImageNav-HM3D-v0", True, True)
     assert (result["env"]["protocol"]["turn_angle"], len(result["episodes"])) == (30, 6)
+    assert result["navmeshes"] == {"A": "file"}
     assert result["metrics"]["spl"] == pytest.approx(np.mean([row["spl"] for row in result["episodes"]]))
 
 

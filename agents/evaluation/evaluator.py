@@ -1,5 +1,6 @@
 """From an agent's name to its result."""
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -39,11 +40,12 @@ def evaluate(
     chosen = select_episodes(core.episodes, episodes)
     policy: Policy = trained or (Oracle(core) if agent == "oracle" else RandomAgent(core))
 
-    rows = []
+    rows, sources = [], dict.fromkeys(episode.source for episode in chosen.values())
     on_progress(0, len(chosen))
-    for row in play(policy, core, chosen, seed, deterministic):
-        rows.append(row)
-        on_progress(len(rows), len(chosen))
+    with contextlib.closing(core):
+        for row in play(policy, core, chosen, seed, deterministic):
+            rows.append(row)
+            on_progress(len(rows), len(chosen))
     rows.sort(key=lambda row: row.index)
     return Result(
         agent=agent,
@@ -52,6 +54,7 @@ def evaluate(
         env_id=env_id,
         env_kwargs=options,
         env=core.describe(),
+        navmeshes={source.name: source.navmesh_origin(*core.protocol.body) for source in sources},
         seed=seed,
         deterministic=deterministic,
         subset=core.episodes.has(len(chosen)),
@@ -63,9 +66,10 @@ def evaluate(
 
 def _inherited(trained: Any, env_id: str) -> dict[str, Any]:
     """An agent's rules, and where its data lies, but not the episodes that it was trained on."""
-    names, options = ["sensors", "data_root"], {"protocol": trained.protocol}
+    names, options = ["sensors", "data_root", "backend"], {"protocol": trained.protocol}
     if env_id == trained.env_id and env_id in ENVS and ENVS[env_id][1] is None:
         # The user's own scenes have no held-out split. Naming one at least generates new episodes in them.
-        names.append("scenes" if "scenes" in trained.env_kwargs else "episodes")
+        generated = "scenes" in trained.env_kwargs and not ENVS[env_id][0].instance_goals
+        names += ["scenes", "up"] if generated else ["scenes", "up", "episodes"]
         options["split"] = "val"
     return options | {name: trained.env_kwargs[name] for name in names if name in trained.env_kwargs}

@@ -42,6 +42,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     env_id: str
     env_kwargs: dict[str, Any]
     env: dict[str, Any]  # the environment's `describe()`: split, origin of the episodes, protocol, sensors, back end
+    navmeshes: dict[str, str]  # for each scene: from its "file", "built" here, or rebuilt by "habitat"
     seed: int
     deterministic: bool
     subset: bool  # whether only some of the environment's episodes were played

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from imagenav_gym import houses
-from imagenav_gym.datasets.episode_files import episode_files, json_stem, read_episodes, split_by_scene
+from imagenav_gym.datasets.episode_files import FileEpisodes, episode_files, json_stem, split_by_scene
 from imagenav_gym.datasets.episodes import EpisodeSet, Shard
 from imagenav_gym.datasets.folders import (
     INSTANCE_LAYOUTS,
-    INSTANCE_URL,
     LAYOUTS,
     SPLIT_NAMES,
     Layout,
@@ -26,6 +25,7 @@ from imagenav_gym.datasets.sampling import GeneratedImageNavEpisodes
 from imagenav_gym.datasets.sources import HouseSeed, SceneFile, Source, to_source
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import Protocol, make_protocol
+from imagenav_gym.scenes.orientation import check_up
 from imagenav_gym.tasks import Task
 
 log = logging.getLogger("imagenav_gym")
@@ -75,6 +75,7 @@ def open_dataset(
     episodes: StrPath | None = None,
     episodes_per_scene: int | None = None,
     extra_episodes: bool = False,
+    up: str | None = None,
     part: tuple[int, int] = (0, 1),
 ) -> Dataset:
     """Check that the data is there, without loading it. `ImageNavEnv` describes the options."""
@@ -99,23 +100,19 @@ def open_dataset(
 
     sources: Sequence[Source]
     if layout:
+        if up is not None:
+            raise ImageNavError(f"`up` is for your own scenes. {layout.title}'s are oriented as in Habitat.")
         _require_scenes(layout, root)
         if split is None and not paths:
             split = _choose_split(layout, root, default_split)
             stands_in = split != default_split
         paths = paths or _published_episodes(layout, root, split or default_split)
-        if task.instance_goals and not paths:
-            folder = root / "datasets" / layout.episode_folders[0]
-            raise ImageNavError(
-                f"{folder / str(split)} is missing, and goals cannot be generated for scans. Unpack "
-                f"{INSTANCE_URL.format(version)} as {folder}, or name another `version` or `split`."
-            )
         sources = _select(layout, root, chosen) if chosen else [] if paths else layout.scenes(root, split or "")
         if not (sources or paths):
             found = ", ".join(_splits_on_disk(layout, root)) or "none"
             raise ImageNavError(f"{root} has no {layout.title} scenes or episodes for {split!r}. It has: {found}.")
     elif chosen or dataset is None:
-        sources = [to_source(scene) for scene in chosen or ()]
+        sources = [to_source(scene, up) for scene in chosen or ()]
     else:
         split = split or (None if paths else default_split)
         if split and split not in houses.SPLITS:
@@ -123,7 +120,7 @@ def open_dataset(
         sources = [HouseSeed(seed) for name, seeds in houses.SPLITS.items() if split in (name, None) for seed in seeds]
 
     if paths:
-        finder = SceneFinder(root, sources, only=bool(layout and chosen))
+        finder = SceneFinder(root, sources, only=bool(layout and chosen), up=check_up(up))
         known = {source.name: source for source in sources or (layout.scenes(root) if layout else ())}
         episode_set = _read(paths, task, finder, known, extra=extra_episodes or dataset != "gibson")
     else:
@@ -174,6 +171,12 @@ def _published_episodes(layout: Layout, root: Path, split: str) -> list[Path]:
     paths = layout.episodes(root, split)
     if paths and not paths[0].is_relative_to(root / "datasets" / layout.episode_folders[0]):
         log.warning("Reading %s, since %s has no %s episodes.", paths[0], layout.episode_folders[0], split)
+    if not paths and layout.episodes_url:
+        folder = root / "datasets" / layout.episode_folders[0]
+        raise ImageNavError(
+            f"{folder / split} is missing, and goals cannot be generated for scans. Unpack {layout.episodes_url} as "
+            f"{folder}, or name another `version` or `split`."
+        )
     if not paths and split != base_split(split):
         raise ImageNavError(
             f"The episodes of {split} are missing from {root / 'datasets' / layout.episode_folders[0]}."
@@ -199,7 +202,7 @@ def _read(paths: list[Path], task: Task, finder: SceneFinder, known: Mapping[str
         if finder.only:
             per_scene = [file for file in per_scene if json_stem(file) in known] or per_scene
         for file in indices + per_scene:
-            shard = functools.partial(read_episodes, file, task, finder, extra)
+            shard = functools.partial(FileEpisodes, file, task, finder, extra)
             if file in per_scene and json_stem(file) in known:
                 shards.append((known[json_stem(file)], shard))
             else:

@@ -1,17 +1,29 @@
 """habitat-lab's episode files."""
 
+import array
 import functools
 import gzip
 import itertools
 import math
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from imagenav_gym.datasets.episodes import DIFFICULTIES, Episode, EpisodeSet, Point, Quaternion, Shard, difficulty_of
-from imagenav_gym.datasets.instance_files import decode_instance, encode_instance
+from imagenav_gym.datasets.episodes import (
+    DIFFICULTIES,
+    Episode,
+    EpisodeSet,
+    Instance,
+    Point,
+    Quaternion,
+    Shard,
+    difficulty_of,
+)
+from imagenav_gym.datasets.instance_files import GoalRecord, decode_instance, encode_instance
 from imagenav_gym.datasets.sources import SceneFile, Source, scene_name
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.jsonfile import read_json
@@ -36,11 +48,19 @@ class _Record(msgspec.Struct, gc=False, omit_defaults=True):
     scene_id: str
     start_position: Point
     start_rotation: Quaternion
-    goals: list[_Goal] | None = None
+    goals: tuple[_Goal, ...] | None = None
     info: _Info | None = None
     goal_object_id: str | int | None = None  # these three in Instance-ImageNav
     goal_image_id: int | None = None
     object_category: str | None = None
+
+
+class _File(msgspec.Struct):
+    episodes: list[_Record]
+    goals: dict[str, GoalRecord] | None = None  # in Instance-ImageNav
+
+
+NO_INFO = _Info()
 
 
 def episode_files(path: Path) -> tuple[list[Path], list[Path]]:
@@ -49,7 +69,7 @@ def episode_files(path: Path) -> tuple[list[Path], list[Path]]:
     content = _json_files(folder / "content")
     if not path.is_dir():
         # Like Habitat, an index brings in content/. Another file that merely lies beside it does not.
-        return [path], content if content and (json_stem(path) == folder.name or not _contents(path)[0]) else []
+        return [path], content if content and (json_stem(path) == folder.name or not _read_file(path).episodes) else []
     files = _json_files(folder)
     index = [file for file in files if json_stem(file) == folder.name]
     return (index, content) if index or content else ([], files)
@@ -59,40 +79,70 @@ def json_stem(path: Path) -> str:
     return path.name.removesuffix(".gz").removesuffix(".json").removesuffix(".basis")
 
 
-def read_episodes(path: Path, task: Task, locate: Locate, extra: bool = True) -> list[Episode]:
-    """A file's episodes, in order. Those labelled "extra" lie outside Gibson's usual benchmark."""
-    records, goals = _contents(path)
-    source_of = functools.cache(lambda scene_id: locate(scene_id, path))
-    instance_of = functools.cache(lambda key: decode_instance(goals[key]))
-    by_folder = next((name for name in DIFFICULTIES for up in path.parents[:2] if up.name.endswith(f"_{name}")), None)
+class FileEpisodes(Sequence[Episode]):
+    """A file's episodes, in order, checked as a whole and stored in columns: a scene can have tens of thousands.
 
-    def episode(record: _Record, source: Source) -> Episode:
-        instance, image = None, record.goal_image_id or 0
-        if not task.instance_goals:
-            if not record.goals:
-                raise ValueError("`goals` is empty" + ", as in Instance-ImageNav" * (record.goal_object_id is not None))
-        elif record.goal_object_id is None or record.goal_image_id is None:
-            raise ValueError("Instance-ImageNav needs `goal_object_id` and `goal_image_id`")
-        elif (key := _goal_key(record.scene_id, record.goal_object_id)) not in goals:
-            raise ValueError(f"the file's `goals` have no {key!r}")
-        elif not 0 <= image < len((instance := instance_of(key)).photos):
-            raise ValueError(f"its goal has no image {image}")
-        goal = instance.position if instance else (record.goals or [])[0].position
-        start, rotation, info = record.start_position, record.start_rotation, record.info or _Info()
-        if not (math.isfinite(sum(start + rotation + goal)) and any(rotation)):
-            raise ValueError("it has a pose that is not finite or is all 0")
-        distance = info.geodesic_distance
-        difficulty = (by_folder or difficulty_of(distance or 0)) if info.difficulty is None else str(info.difficulty)
-        return Episode(record.episode_id, source, start, rotation, goal, distance, difficulty, instance, image)
+    Those labelled "extra" lie outside Gibson's usual benchmark.
+    """
 
-    episodes = []
-    for record in records:
-        if (extra or not record.info or record.info.difficulty != "extra") and (source := source_of(record.scene_id)):
+    def __init__(self, path: Path, task: Task, locate: Locate, extra: bool = True) -> None:
+        file = _read_file(path)
+        records = [record for record in file.episodes if extra or (record.info or NO_INFO).difficulty != "extra"]
+        sources = {scene_id: locate(scene_id, path) for scene_id in dict.fromkeys(one.scene_id for one in records)}
+        records = [record for record in records if sources[record.scene_id]]
+        goals = file.goals or {}
+        instance_of = functools.cache(lambda key: decode_instance(goals[key]))
+        self._ids = [record.episode_id for record in records]
+        self._sources: list[Any] = [sources[record.scene_id] for record in records]
+        self._instances: list[Instance | None] = []
+        numbers = array.array("d")
+        for record in records:
             try:
-                episodes.append(episode(record, source))
+                instance = _instance(record, goals, instance_of) if task.instance_goals else None
+                pose = record.start_position + record.start_rotation + (instance or _goal(record)).position
+                if not (math.isfinite(sum(pose)) and any(record.start_rotation)):
+                    raise ValueError("it has a pose that is not finite or is all 0")
             except ValueError as error:
                 raise ImageNavError(f"{path}, episode {record.episode_id}: {str(error).rstrip('.')}.") from error
-    return episodes
+            self._instances.append(instance)
+            numbers.extend((*pose, (record.info or NO_INFO).geodesic_distance or 0, record.goal_image_id or 0))
+        self._numbers = np.array(numbers).reshape(-1, 12)
+        folder = next((name for name in DIFFICULTIES for up in path.parents[:2] if up.name.endswith(f"_{name}")), None)
+        labels = ((record.info or NO_INFO).difficulty for record in records)
+        self._labels = [folder if label is None else sys.intern(str(label)) for label in labels]
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        *pose, distance, image = self._numbers[index].tolist()
+        return Episode(
+            self._ids[index],
+            self._sources[index],
+            start_position=tuple(pose[:3]),
+            start_rotation=tuple(pose[3:7]),
+            goal_position=tuple(pose[7:]),
+            geodesic_distance=distance or None,
+            difficulty=self._labels[index] or difficulty_of(distance),
+            instance=self._instances[index],
+            goal_image_id=int(image),
+        )
+
+
+def _goal(record: _Record) -> _Goal:
+    if not record.goals:
+        raise ValueError("`goals` is empty" + ("" if record.goal_object_id is None else ", as in Instance-ImageNav"))
+    return record.goals[0]
+
+
+def _instance(record: _Record, keys: Container[str], instance_of: Callable[[str], Instance]) -> Instance:
+    if record.goal_object_id is None or record.goal_image_id is None:
+        raise ValueError("Instance-ImageNav needs `goal_object_id` and `goal_image_id`")
+    if (key := _goal_key(record.scene_id, record.goal_object_id)) not in keys:
+        raise ValueError(f"the file's `goals` have no {key!r}")
+    if not 0 <= record.goal_image_id < len(instance_of(key).photos):
+        raise ValueError(f"its goal has no image {record.goal_image_id}")
+    return instance_of(key)
 
 
 def split_by_scene(episodes: Iterable[Episode]) -> list[tuple[Source, Shard]]:
@@ -127,9 +177,9 @@ def _write(path: Path, episodes: Iterable[Episode], split: str) -> None:
         start = episode.start_position, episode.start_rotation
         info = _Info(episode.geodesic_distance, episode.difficulty)
         scene_id = habitat_scene_id(episode.source, split)
-        record = _Record(episode.episode_id, scene_id, *start, [_Goal(episode.goal_position)], info)
+        record = _Record(episode.episode_id, scene_id, *start, (_Goal(episode.goal_position),), info)
         if instance := episode.instance:
-            record.goals, record.object_category = [], instance.category
+            record.goals, record.object_category = (), instance.category
             record.goal_object_id, record.goal_image_id = str(instance.object_id), episode.goal_image_id
             goals[_goal_key(record.scene_id, instance.object_id)] = instance
         records.append(record)
@@ -138,6 +188,7 @@ def _write(path: Path, episodes: Iterable[Episode], split: str) -> None:
     path.write_bytes(gzip.compress(msgspec.json.encode({"episodes": records} | table), mtime=0))
 
 
+@functools.lru_cache(1024)
 def _goal_key(scene_id: str, object_id: int | str) -> str:
     return f"{scene_name(PureWindowsPath(scene_id).name)}_{object_id}"  # that kind of path takes either separator
 
@@ -148,11 +199,9 @@ def _json_files(folder: Path) -> list[Path]:
     return sorted({json_stem(file): file for file in files}.values(), key=lambda file: file.name)
 
 
-def _contents(path: Path) -> tuple[list[_Record], dict[str, Any]]:
-    """A file's episodes, and its table of Instance-ImageNav goals."""
-    data = read_json(path)
-    data = data if isinstance(data, dict) else {"episodes": data}
+def _read_file(path: Path) -> _File:
     try:
-        return msgspec.convert(data.get("episodes"), list[_Record]), msgspec.convert(data.get("goals") or {}, dict)
+        file = read_json(path, _File | list[_Record])
     except msgspec.ValidationError as error:
         raise ImageNavError(f'{path} is not a list of episodes, nor has one under "episodes": {error}.') from error
+    return file if isinstance(file, _File) else _File(file)

@@ -23,6 +23,7 @@ class Layout:
     episode_folders: tuple[str, ...]  # under datasets/; the first that has the split is read
     how_to_get: str
     held_out: Mapping[str, str] = field(default_factory=dict)  # by name, where folders do not tell; the rest is train
+    episodes_url: str | None = None  # for a task whose episodes cannot be generated
 
     def scenes(self, root: Path, split: str = "*") -> list[SceneFile]:
         """The scenes of a split that are on disk, in the order of their paths."""
@@ -93,10 +94,11 @@ INSTANCE_LAYOUTS = {  # by version of the episodes, newest first
             f"instance_imagenav/hm3d/v{version}",
             f"instance_imagenav/hm3d/instance_imagenav_hm3d_v{version}",
         ),
+        episodes_url="https://dl.fbaipublicfiles.com/habitat/data/datasets/imagenav/hm3d/"
+        f"v{version}/instance_imagenav_hm3d_v{version}.zip",
     )
     for version in (3, 2, 1)
 }
-INSTANCE_URL = "https://dl.fbaipublicfiles.com/habitat/data/datasets/imagenav/hm3d/v{0}/instance_imagenav_hm3d_v{0}.zip"
 
 
 def instance_version(root: Path, version: int | str | None, episodes: Path | None, protocol: Protocol | None) -> int:
@@ -130,6 +132,7 @@ class SceneFinder:
     root: Path
     given: Sequence[Source] = ()  # preferred to any file of the same name
     only: bool = False  # whether to leave out the episodes of other scenes, rather than look for them on disk
+    up: str | None = None  # of the scenes that are found on disk
 
     def __call__(self, scene_id: str, file: Path) -> Source | None:
         path = PurePosixPath(scene_id.replace("\\", "/"))
@@ -146,7 +149,7 @@ class SceneFinder:
         places = [self.root.joinpath("scene_datasets", folder, *rest) for folder in (first, *aliases)]
         for place in *places, file.parent / path, Path(path).absolute():
             if place.is_file():
-                return SceneFile(place)
+                return SceneFile(place, self.up)
         raise ImageNavError(
             f"{file} has episodes in the scene {scene_id!r}, but {places[0]} is missing. "
             "Put the scene there, or name the scenes that you have with `scenes`."

@@ -1,6 +1,6 @@
 """The `goals` table of habitat-lab's Instance-ImageNav files."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -27,7 +27,7 @@ class _Image(msgspec.Struct, gc=False):
     frame_coverage: float | None = None
 
 
-class _Goal(msgspec.Struct, gc=False):
+class GoalRecord(msgspec.Struct, gc=False):
     position: Point
     object_id: int | str
     view_points: Annotated[list[_Viewpoint], msgspec.Meta(min_length=1)]
@@ -35,9 +35,8 @@ class _Goal(msgspec.Struct, gc=False):
     object_category: str | None = None
 
 
-def decode_instance(entry: Any) -> Instance:
-    """Raises ValueError, naming the field, for an entry that is not a goal."""
-    goal = msgspec.convert(entry, _Goal)
+def decode_instance(goal: GoalRecord) -> Instance:
+    """Raises ValueError, naming the cause, for a goal that cannot be used."""
     viewpoints = np.array([view.agent_state.position + view.agent_state.rotation for view in goal.view_points], "f4")
     poses = np.array([image.position + image.rotation for image in goal.image_goals]).reshape(-1, 7)
     if not (np.isfinite(viewpoints).all() and np.isfinite(poses).all() and poses[:, 3:].any(axis=1).all()):
@@ -49,11 +48,11 @@ def decode_instance(entry: Any) -> Instance:
     return Instance(goal.object_id, goal.object_category, goal.position, viewpoints, tuple(photos))
 
 
-def encode_instance(instance: Instance) -> Any:
+def encode_instance(instance: Instance) -> GoalRecord:
     viewpoints = [_Viewpoint(_State(tuple(pose[:3]), tuple(pose[3:]))) for pose in instance.viewpoints.tolist()]
     images = [
         _Image(photo.position, photo.rotation, camera.hfov, (camera.height, camera.width), photo.frame_coverage)
         for photo in instance.photos
         for camera in [photo.camera]
     ]
-    return msgspec.to_builtins(_Goal(instance.position, instance.object_id, viewpoints, images, instance.category))
+    return GoalRecord(instance.position, instance.object_id, viewpoints, images, instance.category)

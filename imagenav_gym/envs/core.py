@@ -145,6 +145,7 @@ class ImageNavCore:
     def close(self) -> None:
         self.attempts.clear()
         self._scenes.clear()
+        self._renderer.close()
 
     def _chosen(self, mask: ArrayLike | None) -> list[int]:
         return list(range(self.num_envs)) if mask is None else np.flatnonzero(mask).tolist()

@@ -55,7 +55,8 @@ class ImageNavEnv(gym.Env):
     | -------------------- | ------------------------------------------------------------------------------- |
     | `split`              | by default `train`, or the only split on disk                                   |
     | `data_root`          | by default `$IMAGENAV_DATA`, else ./data                                        |
-    | `scenes`             | .glb files or house seeds; for a published data set, the names to keep          |
+    | `scenes`             | mesh files or house seeds; for a published data set, the names to keep          |
+    | `up`                 | "y" or "z": the axis that points up in your own scenes' files                   |
     | `episodes`           | an episode file or folder, in place of the split's or of generated episodes     |
     | `episodes_per_scene` | how many to generate                                                            |
     | `extra_episodes`     | whether to keep the Gibson episodes that are labelled "extra"                   |
