@@ -18,7 +18,7 @@ from rich.text import Text
 import imagenav_gym
 from imagenav_gym.commands.options import add_data_root
 from imagenav_gym.datasets.episode_files import episode_files, json_stem
-from imagenav_gym.datasets.folders import INSTANCE_LAYOUTS, INSTANCE_URL, LAYOUTS, SPLIT_NAMES, Layout
+from imagenav_gym.datasets.folders import INSTANCE_LAYOUTS, LAYOUTS, SPLIT_NAMES, Layout
 from imagenav_gym.datasets.sources import rebuilt_folder
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import Camera
@@ -51,7 +51,7 @@ def _data(root: Path) -> Iterator[Finding]:
         folder = root / "datasets" / layout.episode_folders[0]
         yield _episodes(f"{layout.title} episodes", layout, root, f"none in {folder}, so they are generated")
     for version, layout in INSTANCE_LAYOUTS.items():
-        remedy = f"unpack {INSTANCE_URL.format(version)} as {root / 'datasets' / layout.episode_folders[0]}"
+        remedy = f"unpack {layout.episodes_url} as {root / 'datasets' / layout.episode_folders[0]}"
         yield _episodes(f"Instance-ImageNav v{version}", layout, root, remedy)
     if count := len(list(rebuilt_folder().glob("*/*.navmesh"))):
         yield "Habitat's navmeshes", True, f"{count} in {rebuilt_folder()}, used in place of any other"
