@@ -6,17 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from agents.debit.extractor import DEBiTExtractor
     from agents.layers.policy import GRUPolicy
-    from agents.loading import load_agent
+    from agents.loading import load_agent, load_encoder
     from agents.training.ppo import CachedRecurrentPPO
     from agents.training.vec_env import make_vec_env
 
-__all__ = ["CachedRecurrentPPO", "DEBiTExtractor", "GRUPolicy", "load_agent", "make_vec_env"]
+__all__ = ["CachedRecurrentPPO", "DEBiTExtractor", "GRUPolicy", "load_agent", "load_encoder", "make_vec_env"]
 
 _MODULES = {
     "CachedRecurrentPPO": "agents.training.ppo",
     "DEBiTExtractor": "agents.debit.extractor",
     "GRUPolicy": "agents.layers.policy",
     "load_agent": "agents.loading",
+    "load_encoder": "agents.loading",
     "make_vec_env": "agents.training.vec_env",
 }
 

@@ -76,7 +76,7 @@ def make_model(contender: str, adapters: bool) -> RecurrentPPO:
     envs = make_vec_env("ImageNav-Houses-v0", ENVS)
     policy: dict[str, Any] = {
         "features_extractor_class": DEBiTExtractor,
-        "features_extractor_kwargs": {"size": "t", "adapters": adapters},
+        "features_extractor_kwargs": {"size": "t", "adapters": adapters, "freeze": True},
         "optimizer_kwargs": {"eps": 1e-5, "fused": True},
     }
     if contender.startswith("ours"):
@@ -84,7 +84,7 @@ def make_model(contender: str, adapters: bool) -> RecurrentPPO:
         micro_batch = STEPS + 1 if adapters else ENVS * STEPS  # What zoo.train chooses in float32.
         return CachedRecurrentPPO("GRUPolicy", envs, policy_kwargs=policy, micro_batch_size=micro_batch, **SETTINGS)
     if contender == "wrapper":
-        extractor = DEBiTExtractor(envs.observation_space, "t")
+        extractor = DEBiTExtractor(envs.observation_space, "t", freeze=True)
         envs = FrozenFeatures(envs, extractor)
         policy |= {"features_extractor_class": TrainedPart, "features_extractor_kwargs": {"extractor": extractor}}
     policy |= {"lstm_hidden_size": HIDDEN, "shared_lstm": True, "enable_critic_lstm": False, "net_arch": []}

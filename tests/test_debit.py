@@ -1,8 +1,6 @@
 """The networks: against the official code's outputs, the published sizes, and unmodified Stable-Baselines3."""
 
-import json
 import math
-import re
 
 import msgspec
 import numpy as np
@@ -18,7 +16,6 @@ from agents import DEBiTExtractor
 from agents.debit.matcher import BinocularMatcher, solve_pose, token_rays
 from agents.debit.sizes import SIZES
 from agents.layers.devices import choose_device, choose_precision
-from agents.layers.extractor import GoalCache
 from agents.layers.linear import Linear
 from agents.layers.resnet import ResNetShape, RunningNormalisation
 from agents.layers.transformer import sincos_positions
@@ -29,7 +26,6 @@ from tests.toys import (
     TINY_MATCHER,
     TINY_VIT,
     NoiseCore,
-    formula,
     noise_observations,
     observation_space,
     tensors,
@@ -37,36 +33,6 @@ from tests.toys import (
 )
 
 OFFICIAL = DATA / "debit_tiny"
-RENAMES = {
-    r"^actor_critic\.(net\.)?": "",
-    r"^state_encoder\.rnn": "gru",
-    r"^action_distribution\.linear": "actor",
-    r"^critic\.fc": "critic",
-    r"^prev_action_embedding": "extractor.action_embedding",
-    r"^binocular_encoder\.head\.proj": "extractor.projection",
-    r"^(monocular|binocular)_encoder(\.resnet)?(\.backbone)?": r"extractor.\1",
-    r"running_mean_and_var\._": "normalisation.",
-    r"\.var$": ".variance",
-    r"layer(\d)\.(\d)": lambda match: f"blocks.{2 * int(match[1]) - 2 + int(match[2])}",
-    r"convs\.([01])": r"first.\1",
-    r"convs\.([34])": lambda match: f"second.{int(match[1]) - 3}",
-    r"conv1": "stem",
-    r"downsample": "shortcut",
-    r"(stem|first|second|shortcut|compression)\.([01])": lambda match: f"{match[1]}.{['conv', 'norm'][int(match[2])]}",
-    r"patch_embed\.proj": "patch_embedding",
-    r"decoder_embed": "decoder_embedding",
-    r"(enc|dec)_pos_embed": r"\1oder_positions",
-    r"(enc|dec)_norm": r"\1oder_norm",
-    r"(enc|dec)_blocks": r"\1oder",
-    r"(encoder\.\d+)\.norm2|norm3": lambda match: f"{match[1]}.mlp.norm" if match[1] else "mlp.norm",
-    r"norm1": "norm",
-    r"norm2": "cross_norm",
-    r"norm_y": "other_norm",
-    r"attn": "attention",
-    r"projq": "query",
-    r"projk": "key",
-    r"projv": "value",
-}
 TINY = pytest.mark.parametrize("size", [TINY_VIT, TINY_MATCHER], ids=["vit", "matcher"])
 
 
@@ -77,33 +43,6 @@ def released(size):
 
 def millions(*modules):
     return sum(parameter.numel() for module in modules for parameter in module.parameters()) / 1e6
-
-
-@torch.no_grad()
-def test_official_weights_give_the_recorded_outputs():
-    shapes = json.loads((OFFICIAL / "parameters.json").read_text())
-    official = {key: formula(key, shape) for key, shape in shapes.items()} | tensors(np.load(OFFICIAL / "buffers.npz"))
-    weights = {}
-    for key, value in official.items():
-        for old, new in RENAMES.items():
-            key = re.sub(old, new, key)
-        weights[key] = value.flatten(1) if key.endswith("patch_embedding.weight") else value
-    policy = released("t").without_weights()
-    policy.parts().load_state_dict(weights, assign=True)
-
-    episode = tensors(np.load(OFFICIAL / "episode.npz"))
-    episode["imagegoal"] = episode["imagegoal"].expand(4, -1, -1, -1)
-    # The file holds the actions as the official policy was given them, before it added one: it embedded 0, 2, 3, 4.
-    episode["prev_action"][1:] += 1
-    features = policy.features_extractor(episode)
-    torch.testing.assert_close(features[:, :512], episode["monocular"], atol=1e-4, rtol=0)
-    torch.testing.assert_close(features[:, 512:-32], episode["binocular"], atol=1e-4, rtol=0)
-    memory, cache = torch.ones(1, 512), GoalCache()
-    for step in range(4):
-        observation = {key: value[step : step + 1] for key, value in episode.items()}
-        memory, _ = policy.step(observation, memory, torch.tensor([step == 0]), cache)
-        torch.testing.assert_close(policy.action_net(memory).softmax(1), observation["probs"], atol=1e-5, rtol=0)
-        torch.testing.assert_close(policy.value_net(memory)[0], observation["value"], atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize(("name", "width"), [("enc", 384), ("dec", 256)])
@@ -131,7 +70,8 @@ def test_nano_is_small():
 
 @TINY
 def test_fresh_adapters_change_no_output(size):
-    plain, adapted = (DEBiTExtractor(observation_space(), size, adapters) for adapters in (False, True))
+    plain = DEBiTExtractor(observation_space(), size)
+    adapted = DEBiTExtractor(observation_space(), size, adapters=True, weights=plain.binocular.state_dict())
     missing = adapted.load_state_dict(plain.state_dict(), strict=False).missing_keys
     assert missing
     assert all(".adapter." in key for key in missing)
@@ -160,11 +100,11 @@ def test_every_form_and_resolution_of_an_observation_gives_the_same_features(hei
 
 @pytest.mark.parametrize(("algorithm", "policy"), [(PPO, "MultiInputPolicy"), (RecurrentPPO, "MultiInputLstmPolicy")])
 def test_stock_algorithms_train_it_and_keep_its_pretrained_weights(algorithm, policy, tmp_path):
-    pretrained = DEBiTExtractor(observation_space(), TINY_MATCHER, adapters=True).state_dict()
+    pretrained = DEBiTExtractor(observation_space(), TINY_MATCHER, adapters=True, freeze=True).state_dict()
 
     class Pretrained(DEBiTExtractor):
         def __init__(self, space):
-            super().__init__(space, TINY_MATCHER, adapters=True)
+            super().__init__(space, TINY_MATCHER, adapters=True, freeze=True)
             self.load_state_dict(pretrained)
 
     options = {"features_extractor_class": Pretrained}
@@ -175,6 +115,17 @@ def test_stock_algorithms_train_it_and_keep_its_pretrained_weights(algorithm, po
     model.learn(8)
     for name, parameter in extractor.named_parameters():
         assert torch.equal(parameter, pretrained[name]) != parameter.requires_grad, name
+
+
+def test_no_default_freezes_a_random_encoder_silently():
+    def trained(**options):
+        extractor = DEBiTExtractor(observation_space(), TINY_VIT, **options)
+        return extractor.binocular.patch_embedding.weight.requires_grad
+
+    assert trained()
+    assert not trained(weights=DEBiTExtractor(observation_space(), TINY_VIT).binocular.state_dict())
+    with pytest.warns(UserWarning, match="frozen with random weights"):
+        assert not trained(adapters=True)
 
 
 def test_other_functions_are_still_applied():

@@ -52,12 +52,20 @@ def rewrite(path, change):
     safetensors.torch.save_file(weights, path, {"imagenav": json.dumps(envelope)})
 
 
-@pytest.mark.parametrize("name", ["vit", "matcher"])
+@pytest.mark.parametrize("name", ["vit", "matcher", "siamese", "early-fusion"])
 def test_version_1_files_open_and_act_as_they_did(name):
     agent = load_agent(SAMPLES / f"{name}.safetensors", "cpu")
     assert (agent.env_id, agent.env_kwargs, agent.steps) == ("ImageNav-Houses-v0", {"max_steps": 500}, 1024)
     assert agent.protocol == Protocol(max_steps=500)
     np.testing.assert_allclose(play(agent), json.loads((SAMPLES / "probabilities.json").read_text())[name], atol=1e-4)
+
+
+def test_a_version_1_file_of_an_unfinished_run_gives_its_stages_heads_and_optimiser():
+    sample = read_checkpoint(SAMPLE)
+    assert sample.header.reached() == {"croco": 1, "rpev": 1, "ppo": 0.5}
+    assert (sample.header.stages["ppo"].samples, sample.header.time_left) == (1024, 60)
+    assert sample.heads["rpev"].keys() == load_agent(SAMPLE).heads["rpev"].keys() == {"0.weight"}
+    assert sample.optimiser.keys() == {f"actor.bias.{key}" for key in ("step", "exp_avg", "exp_avg_sq")}
 
 
 def test_a_saved_agent_is_the_same_agent(tmp_path):
@@ -160,7 +168,8 @@ def test_extra_notes_in_a_header_are_ignored(run):
 
 
 def test_a_failed_save_leaves_the_last_checkpoint(run, monkeypatch):
-    header, weights = read_checkpoint(SAMPLE)
+    sample = read_checkpoint(SAMPLE)
+    header, weights = sample.header, sample.weights
     with pytest.raises(ImageNavError, match="not finite"):
         save_checkpoint(run / CHECKPOINT, header, weights | {"actor.bias": torch.full((4,), torch.nan)})
 

@@ -5,16 +5,14 @@ import copy
 import numpy as np
 import pytest
 import torch
-from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.utils import LinearSchedule
 
 from agents import CachedRecurrentPPO, DEBiTExtractor, GRUPolicy
-from agents.layers.extractor import TwoViewExtractor
 from imagenav_gym.errors import ImageNavError
-from tests.toys import TINY_MATCHER, TINY_VIT, NoiseCore, tensors, vec_env
+from tests.toys import TINY_MATCHER, TINY_VIT, CueCore, CueExtractor, NoiseCore, tensors, vec_env
 
 ENVS, STEPS = 3, 8
 BOTH = pytest.mark.parametrize("adapters", [False, True], ids=["frozen", "adapted"])
@@ -23,7 +21,7 @@ BOTH = pytest.mark.parametrize("adapters", [False, True], ids=["frozen", "adapte
 def make(adapters=False, size=TINY_VIT, precision="float32", core=None, **options):
     policy = {
         "features_extractor_class": DEBiTExtractor,
-        "features_extractor_kwargs": {"size": size, "adapters": adapters},
+        "features_extractor_kwargs": {"size": size, "adapters": adapters, "freeze": True},
         "hidden_size": 12,
         "precision": precision,
     }
@@ -135,47 +133,6 @@ def test_loss_and_gradients_equal_a_plain_uncached_computation(adapters, size, c
     for model.micro_batch_size in (100, 7, 2):
         assert model.accumulate_gradients(np.arange(ENVS))["loss"] == pytest.approx(loss.item(), rel=1e-4)
         torch.testing.assert_close([parameter.grad for parameter in trained], list(expected), atol=2e-5, rtol=1e-3)
-
-
-class CueCore(NoiseCore):
-    """Shows one of two cues on the first step, and on the fourth rewards the action that matches it."""
-
-    action_space = spaces.Discrete(2)
-    observation_space = spaces.Dict(cue=spaces.Box(-1, 1, (2,)))
-
-    def __init__(self, num_envs):
-        self.num_envs = num_envs
-        self.steps, self.cues = np.zeros((2, num_envs), int)
-
-    def reset(self, mask=None):
-        self.steps[:], self.cues = 0, self.random.integers(2, size=self.num_envs)
-
-    def step(self, actions):
-        self.steps += 1
-        ended = self.steps == 4
-        return ended & (actions == self.cues), ended, np.zeros_like(ended)
-
-    def observe(self, mask=None):
-        return {"cue": np.stack([(2 * self.cues - 1) * (self.steps == 0), self.steps / 4], 1, dtype=np.float32)}
-
-
-class CueExtractor(TwoViewExtractor):
-    trains_goal = False
-
-    def __init__(self, space):
-        super().__init__(space, 2)
-
-    def prepare(self, observations):
-        return dict(observations), torch.zeros(len(observations["cue"]), 1)
-
-    def encode_goal(self, images):
-        return images
-
-    def frozen(self, own, goals):
-        return own
-
-    def trained(self, cached, goals):
-        return cached["cue"]
 
 
 def test_it_solves_a_task_that_needs_memory():

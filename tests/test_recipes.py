@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from imagenav_gym.errors import ImageNavError
-from zoo.recipes import load_recipe, recipe_names
+from zoo.recipes import load_recipe, parse_change, recipe_names
 
 SIZES = ["nano", "t", "s", "b", "l"]
 
@@ -23,6 +23,33 @@ def test_the_published_sizes_keep_the_papers_settings(size):
     assert (ppo.learning_rate, ppo.clip_range, ppo.linear_decay, ppo.normalize_advantage) == (9e-5, 0.2, True, False)
     assert (ppo.gamma, ppo.gae_lambda, ppo.ent_coef, ppo.vf_coef, ppo.max_grad_norm) == (0.99, 0.95, 0.01, 0.25, 0.5)
     assert recipe.agent.hidden_size == 512
+    assert list(recipe.stages.present()) == ["croco", "rpev", "ppo"]
+    assert not recipe.stages.rpev.dense
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_instance_recipes_go_on_from_their_imagenav_agent(size):
+    recipe, before = load_recipe(f"debit-{size}-adapted-instance"), load_recipe(f"debit-{size}-adapted")
+    assert (recipe.agent, recipe.continues) == (before.agent, f"debit-{size}")
+    assert (recipe.env, recipe.stages.croco, recipe.stages.rpev) == ("InstanceImageNav-Houses-v0", None, None)
+
+
+def test_changes_are_laid_over_a_recipe():
+    changes = dict(
+        map(parse_change, ["stages.ppo.n_timesteps:1e8", "stages.dagger.teacher:oracle", "stages.rpev:null"])
+    )
+    stages = load_recipe("debit-b", changes).stages
+    assert (list(stages.present()), stages.ppo.n_timesteps, stages.ppo.n_envs) == (["croco", "dagger", "ppo"], 1e8, 16)
+    for text in ("stages.ppo", "env:[", ":1"):
+        with pytest.raises(ImageNavError, match="key:value"):
+            parse_change(text)
+
+
+@pytest.mark.parametrize(("decay", "late"), [("linear", 0.25), ("cosine", 0.1464)])
+def test_the_learning_rate_warms_up_and_falls_to_zero(decay, late):
+    stage = load_recipe("debit-l").stages.croco.but(learning_rate=1, warmup=0.2, decay=decay)
+    rates = [stage.rate(progress) for progress in (0.05, 0.2, 0.6, 0.8, 1)]
+    assert rates == pytest.approx([0.25, 1, 0.5, late, 0], abs=1e-4)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -14,29 +14,31 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from agents import CachedRecurrentPPO, load_agent, make_vec_env
 from agents.loading import CHECKPOINT, read_checkpoint
-from agents.training import memory, plan, run
+from agents.training import memory, navigation, plan, run, supervised
 from agents.training.memory import GB, Footprint, cgroup_limits, choose_micro_batch
+from agents.training.ranks import ALONE
 from imagenav_gym import Action, ImageNavError
+from tests.toys import tiny_recipe
 from zoo import train
 from zoo.recipes import load_recipe
+from zoo.train_folder import new_run_folder
 
 HOUSES = "ImageNav-Houses-v0"
 CPU = torch.device("cpu")
-SMALL = "extends: debit-nano-adapted\nenv_kwargs: {scenes: [7]}\nagent: {hidden_size: 8}\n"
 
 
 @pytest.fixture
 def command(tmp_path):
-    (tmp_path / "small.yaml").write_text(SMALL + "stages: {ppo: {n_envs: 2, n_steps: 4, n_epochs: 1}}")
-    return [str(tmp_path / "small.yaml"), "-f", str(tmp_path / "my logs")]
+    """PPO alone."""
+    return [*tiny_recipe(tmp_path, "small"), "--only", "ppo"]
 
 
 @pytest.fixture
 def clock(monkeypatch):
-    """Time that passes only when the policy acts, so that nothing depends on this machine's speed."""
+    """Time that passes only with steps and pairs, so that nothing depends on this machine's speed."""
     now = types.SimpleNamespace(seconds=1.0)
-    now.monotonic = lambda: now.seconds
-    for module in (train, plan, run):
+    now.monotonic = now.perf_counter = lambda: now.seconds
+    for module in (train, plan, run, navigation, supervised):
         monkeypatch.setattr(module, "time", now)
     note_episodes = CachedRecurrentPPO._update_info_buffer
 
@@ -44,6 +46,12 @@ def clock(monkeypatch):
         now.seconds += len(infos)  # One second a step.
         note_episodes(self, infos, dones)
 
+    def learn(self, batch, *arguments):
+        now.seconds += self.settings.batch_size / 10
+        return accumulate(self, batch, *arguments)
+
+    accumulate = supervised.SupervisedTrainer.accumulate_gradients
+    monkeypatch.setattr(supervised.SupervisedTrainer, "accumulate_gradients", learn)
     monkeypatch.setattr(CachedRecurrentPPO, "_update_info_buffer", step)
     return now
 
@@ -51,38 +59,63 @@ def clock(monkeypatch):
 def test_a_run_writes_its_folder_and_its_agent_acts(command, capsys):
     folder = train.main([*command, "-n", "16", "--env-kwargs", "max_steps:3", "width:64", "--seed", "5"])
     output = capsys.readouterr().out
-    for words in ("random weights", "Memory", "Expected", "16 steps, 2 updates", str(folder)):
+    for words in ("from scratch", "Memory", "Expected", "16 steps in 2 updates", str(folder)):
         assert words in output
     assert folder.name == "small_1"
     assert "--seed 5" in (folder / "command.txt").read_text()
     assert load_recipe(str(folder / "config.yaml")).stages.ppo.n_timesteps == 16
-    rates = EventAccumulator(str(folder)).Reload().Scalars("train/learning_rate")
-    assert [(event.step, event.value) for event in rates] == [(8, pytest.approx(2.5e-4)), (16, pytest.approx(1.25e-4))]
+    rates = EventAccumulator(str(folder)).Reload().Scalars("ppo/learning_rate")
+    assert [(event.step, event.value) for event in rates] == [(8, pytest.approx(1e-3)), (16, pytest.approx(5e-4))]
 
     agent = load_agent(folder)
-    assert (agent.env_id, agent.steps, agent.protocol.max_steps, agent.header.seed) == (HOUSES, 16, 3, 5)
+    assert (agent.env_id, agent.steps, agent.protocol.max_steps, agent.header.seed) == ("ImageNav-v0", 16, 3, 5)
     assert agent.env_kwargs == {"scenes": [7], "max_steps": 3, "width": 64}
     observations = make_vec_env(agent.env_id, 3, **agent.env_kwargs).reset()
     np.testing.assert_allclose(agent.probabilities(observations, [True] * 3).sum(1), 1, atol=1e-6)
 
 
 def test_a_seed_fixes_the_weights_and_no_run_overwrites_another(command):
-    folders = [train.main([*command, "-n", "16", "--seed", seed]) for seed in "334"]
+    folders = [train.main([*command[:-2], "--seed", seed]) for seed in "334"]
     assert [folder.name for folder in folders] == ["small_1", "small_2", "small_3"]
-    first, second, other = (read_checkpoint(folder / CHECKPOINT)[1] for folder in folders)
+    first, second, other = (read_checkpoint(folder / CHECKPOINT).weights for folder in folders)
     torch.testing.assert_close(first, second, atol=0, rtol=0)
     assert not torch.equal(first["actor.weight"], other["actor.weight"])
 
 
-def test_a_time_budget_shrinks_rollouts_drives_schedules_and_is_kept(command, tmp_path, clock, capsys):
-    (tmp_path / "small.yaml").write_text(SMALL + "stages: {ppo: {n_envs: 2, n_steps: 16, n_epochs: 1}}")
-    folder = train.main([*command, "--time", "1m50s"])
+def test_a_time_budget_shrinks_rollouts_drives_schedules_and_is_kept(command, clock, capsys):
+    folder = train.main([*command, "--time", "1m50s", "-n", "1e6", "--set", "stages.ppo.n_steps:16"])
     assert 100 < clock.seconds - 1 <= 110
-    assert "2 × 16 is shrunk to fit --time" in capsys.readouterr().out
-    rates = [event.value for event in EventAccumulator(str(folder)).Reload().Scalars("train/learning_rate")]
-    assert len(rates) >= plan.FEWEST_UPDATES
+    assert "2 environments × 16 steps is shrunk to fit --time" in capsys.readouterr().out
+    rates = [event.value for event in EventAccumulator(str(folder)).Reload().Scalars("ppo/learning_rate")]
+    assert len(rates) >= 8
     assert rates == sorted(rates, reverse=True)
     assert 0 < rates[-1] < 0.2 * rates[0]
+
+
+def test_stages_divide_a_time_budget_and_one_that_ends_early_leaves_its_share(command, clock):
+    lengths = ["stages.rpev.n_pairs:1e6", "stages.dagger.n_timesteps:1e6", "stages.ppo.n_timesteps:1e6"]
+    folder = train.main([*command[:-2], "--time", "150s", "--set", *lengths, "stages.rpev.batch_size:16"])
+    stages = read_checkpoint(folder / CHECKPOINT).header.stages
+    assert [stage.progress for stage in stages.values()] == [1] * 4
+    assert 140 < clock.seconds - 1 <= 150
+    total = sum(stage.seconds for stage in stages.values())
+    assert [stage.seconds / total for stage in stages.values()] == pytest.approx([0, 0.25, 0.25, 0.5], abs=0.03)
+
+
+def test_a_resumed_run_has_the_rest_of_its_budget_unless_it_is_given_another(command, tmp_path, clock, monkeypatch):
+    def interrupt(self):
+        update(self)
+        if self.num_timesteps >= 40:
+            signal.raise_signal(signal.SIGINT)
+
+    update, command = CachedRecurrentPPO.train, [*command, "-n", "1e6", "--time", "200s"]
+    monkeypatch.setattr(CachedRecurrentPPO, "train", interrupt)
+    for options, budget in ([], 200), (["--resume"], 200), (["--resume", "--time", "500s"], 500):
+        clock.seconds = 1 if budget == 500 else clock.seconds
+        with pytest.raises(SystemExit, match="130"):
+            train.main([*command, *options])
+        header = read_checkpoint(tmp_path / "my logs" / "small_1" / CHECKPOINT).header
+        assert header.time_left == pytest.approx(budget - (clock.seconds - 1))
 
 
 def test_a_budget_that_is_too_short_still_gives_an_agent_and_says_so(command, clock, capsys):
@@ -99,9 +132,8 @@ def test_divergence_keeps_the_last_timed_checkpoint(command, tmp_path, clock, mo
         update(self)
 
     monkeypatch.setattr(CachedRecurrentPPO, "train", diverge)
-    monkeypatch.setattr(run, "SAVE_INTERVAL", 16)
-    with pytest.raises(ImageNavError, match="not finite at step 40"):
-        train.main(command)
+    with pytest.raises(ImageNavError, match="not finite"):
+        train.main([*command, "-n", "1e6", "--save-every", "16s"])
     assert load_agent(tmp_path / "my logs" / "small_1").steps == 24
 
 
@@ -115,13 +147,14 @@ def test_ctrl_c_in_the_middle_of_an_update_saves(command, tmp_path, monkeypatch)
 
     monkeypatch.setattr(CachedRecurrentPPO, "train", interrupt)
     with pytest.raises(SystemExit, match="130"):
-        train.main(command)
+        train.main([*command, "-n", "1e6"])
     assert load_agent(tmp_path / "my logs" / "small_1").steps == 16
     assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_the_command_saves_on_sigterm(command, tmp_path):
-    with subprocess.Popen([sys.executable, "-m", "zoo.train", *command], stdout=subprocess.PIPE, text=True) as process:
+    command = [sys.executable, "-m", "zoo.train", *command, "-n", "1e6"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert any(line.startswith("[") for line in process.stdout), "no line of progress"
             process.terminate()
@@ -129,16 +162,25 @@ def test_the_command_saves_on_sigterm(command, tmp_path):
         finally:
             process.kill()
     assert process.returncode == 128 + signal.SIGTERM
-    assert load_agent(tmp_path / "my logs" / "small_1").header.progress["ppo"] < 1
+    assert load_agent(tmp_path / "my logs" / "small_1").header.stages["ppo"].progress < 1
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--env-kwargs", "scenes:null", "split:test"], "never for training"),
+        (["--env", HOUSES, "--env-kwargs", "scenes:null", "split:test"], "never for training"),
         (["--env", "Nowhere-v0"], "Nowhere-v0"),
         (["--env-kwargs", "seed:1"], "--seed"),
         (["--device", "tpu"], "no device 'tpu'"),
+        (["--resume"], "no run of .* to resume"),
+        (["--skip", "ppo"], "No stage is left"),
+        (["--set", "stages.ppo:null"], "no ppo stage"),
+        (["--set", "skip:[rpve]"], "Did you mean 'rpev'"),
+        (["--set", "continues:debit-l"], "Train debit-l, then add --pretrained"),
+        (["--set", "agent.size:nano", "--only", "croco"], "no croco stage"),
+        (["--set", "agent.model:siamese"], "no binocular encoder"),
+        (["--pretrained", "nowhere.pth"], "no checkpoint at nowhere.pth"),
+        (["--only", "dagger", "--teacher", "nobody"], "no checkpoint at nobody"),
     ],
 )
 def test_a_mistake_is_explained_and_leaves_no_folder(command, tmp_path, options, message):
@@ -162,21 +204,22 @@ def test_numbers_are_read_as_people_write_them():
 def test_run_folders_follow_the_highest_number_and_need_a_writable_place(tmp_path):
     for name in ("debit-t_9", "debit-t-adapted_20"):
         (tmp_path / name).mkdir()
-    assert train.new_run_folder(tmp_path, "debit-t", {"a": "b"}).name == "debit-t_10"
+    assert new_run_folder(tmp_path, "debit-t").name == "debit-t_10"
+    (tmp_path / "a").touch()
     with pytest.raises(ImageNavError, match="-f"):
-        train.new_run_folder(tmp_path / "debit-t_10" / "a", "debit-t", {})
+        new_run_folder(tmp_path / "a", "debit-t")
 
 
 @pytest.mark.parametrize(("most", "shape"), [(5000, (16, 128)), (2047, (16, 64)), (100, (4, 16)), (0, (1, 2))])
 def test_rollouts_shrink_no_further_than_they_must(most, shape):
-    ppo = plan.shrink(load_recipe("debit-l"), most).stages.ppo
+    ppo = load_recipe("debit-l").stages.ppo.shrunk(most)
     assert (ppo.n_envs, ppo.n_steps) == shape
 
 
 @pytest.mark.parametrize("limit", [4 * GB, 16 * GB, 1000 * GB])
 def test_micro_batches_fit_the_machine_and_12_gb(limit):
     footprint = Footprint(weights=2 * GB, step=100_000, image=50_000_000)
-    size = choose_micro_batch(footprint, 16, 128, limit, CPU)
+    size = choose_micro_batch(footprint, 16 * 128, 129, 4096, limit, CPU)
     assert footprint.total(16 * 128, size) <= min(limit, 12 * GB)
     assert size > 1
 
@@ -184,7 +227,7 @@ def test_micro_batches_fit_the_machine_and_12_gb(limit):
 def test_a_recipe_that_cannot_fit_is_refused_before_anything_is_allocated(monkeypatch):
     monkeypatch.setattr(memory, "cgroup_limits", lambda: [2 * GB])
     with pytest.raises(ImageNavError, match=r"there are 2\.0"):
-        plan.make_plan(load_recipe("debit-l"), CPU, 0)
+        plan.make_plan("debit-l", load_recipe("debit-l"), ALONE)
 
 
 def test_limits_of_control_groups_and_their_parents_are_found(tmp_path):

@@ -2,18 +2,37 @@
 
 import zlib
 
+import msgspec
 import numpy as np
 import torch
+import yaml
 from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecMonitor
 
 from agents.debit.sizes import Architecture, MatcherShape, Stack, ViTShape
+from agents.layers.extractor import TwoViewExtractor
 from agents.layers.resnet import ResNetShape
 from agents.training.vec_env import CoreVecEnv
 
 TINY_RESNET = ResNetShape(width=4, blocks=1, groups=2, compressed=16, features=8)
 TINY_VIT = Architecture(ViTShape(Stack(16, 1, 2), Stack(8, 1, 2)), TINY_RESNET, 2, 4, 4)
 TINY_MATCHER = Architecture(MatcherShape(16, 2, 8), TINY_RESNET, 2, 4, 4)
+
+
+def tiny_recipe(folder, name="tiny", size=TINY_VIT, **changes):
+    """A recipe file with two updates in each of the four stages, and the arguments that train it in `folder`."""
+    pairs = {"n_pairs": 8, "batch_size": 4, "val_pairs": 4, "learning_rate": 1e-3}
+    steps = {"n_timesteps": 16, "n_envs": 2, "n_steps": 4, "n_epochs": 1, "n_minibatches": 1, "learning_rate": 1e-3}
+    recipe = {
+        "extends": "debit-l-adapted",
+        "agent": {"size": msgspec.to_builtins(size), "hidden_size": 8},
+        "env": "ImageNav-v0",
+        "env_kwargs": {"scenes": [7]},
+        "precision": "float32",
+        "stages": {"croco": pairs, "rpev": pairs | {"optimizer": "muon"}, "dagger": steps, "ppo": steps},
+    }
+    (folder / f"{name}.yaml").write_text(yaml.safe_dump(recipe | changes))
+    return [str(folder / f"{name}.yaml"), "-f", str(folder / "my logs")]
 
 
 def observation_space(height=112, width=112):
@@ -73,6 +92,47 @@ class NoiseCore:
 
     def close(self):
         pass
+
+
+class CueCore(NoiseCore):
+    """Shows one of two cues on the first step, and on the fourth rewards the action that matches it."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Dict(cue=spaces.Box(-1, 1, (2,)))
+
+    def __init__(self, num_envs):
+        self.num_envs = num_envs
+        self.steps, self.cues = np.zeros((2, num_envs), int)
+
+    def reset(self, mask=None):
+        self.steps[:], self.cues = 0, self.random.integers(2, size=self.num_envs)
+
+    def step(self, actions):
+        self.steps += 1
+        ended = self.steps == 4
+        return ended & (actions == self.cues), ended, np.zeros_like(ended)
+
+    def observe(self, mask=None):
+        return {"cue": np.stack([(2 * self.cues - 1) * (self.steps == 0), self.steps / 4], 1, dtype=np.float32)}
+
+
+class CueExtractor(TwoViewExtractor):
+    trains_goal = False
+
+    def __init__(self, space):
+        super().__init__(space, 2)
+
+    def prepare(self, observations):
+        return dict(observations), torch.zeros(len(observations["cue"]), 1)
+
+    def encode_goal(self, images):
+        return images
+
+    def frozen(self, own, goals):
+        return own
+
+    def trained(self, cached, goals):
+        return cached["cue"]
 
 
 def vec_env(core):

@@ -1,7 +1,8 @@
 """Train an agent from a recipe: `python -m zoo.train debit-nano --time 10m`."""
 
 import argparse
-import itertools
+import contextlib
+import logging
 import math
 import re
 import secrets
@@ -10,20 +11,22 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import psutil
 import torch
-import yaml
 
 from agents.layers.devices import choose_device
+from agents.loading import CHECKPOINT, Checkpoint, read_checkpoint
 from agents.training.plan import make_plan
+from agents.training.ranks import Ranks, join_ranks
+from agents.training.recipe import STAGES, Recipe
 from agents.training.run import Run
 from imagenav_gym.cli import parse_pairs, run
-from imagenav_gym.errors import ImageNavError
 from imagenav_gym.runtime import thread_count
-from zoo.recipes import find_recipe, load_recipe, recipe_names
-from zoo.train_display import counted, describe_plan, duration, progress_display
+from zoo.recipes import find_recipe, load_recipe, parse_change, recipe_names
+from zoo.train_display import Once, describe_end, describe_plan, progress_display
+from zoo.train_folder import CONFIG, last_run_folder, new_run_folder, occupy, record, require_same_run
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
@@ -53,32 +56,97 @@ def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     add("--env", metavar="ID", help="the environment (default: the recipe's, ImageNav-Houses-v0)")
     add("--env-kwargs", nargs="+", action="extend", default=[], metavar="KEY:VALUE", help="such as max_steps:500")
     add("--time", type=parse_time, help="a wall-clock budget for the whole command, such as 10m or 1h30m")
-    add("-n", "--n-timesteps", type=parse_steps, metavar="STEPS", help="environment steps (default: the recipe's)")
+    add("-n", "--n-timesteps", type=parse_steps, metavar="STEPS", help="PPO's; the other stages shorten in proportion")
     add("-f", "--log-folder", type=Path, default=Path("logs"), metavar="FOLDER", help="where runs go (default: logs)")
-    add("--seed", type=int, default=secrets.randbelow(2**31), metavar="N", help="(default: random, and recorded)")
+    add("--seed", type=int, metavar="N", help="(default: random, and recorded)")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+    add("--skip", nargs="+", action="extend", choices=STAGES, help="stages to leave out")
+    add("--only", nargs="+", action="extend", choices=STAGES, help="the only stages to run")
+    add("--teacher", metavar="AGENT", help="imitate `oracle` or a trained agent before PPO")
+    add("--pretrained", metavar="PATH", help="start from CroCo.pth, a released DEBiT checkpoint or an earlier run")
+    add("--encoder-only", action="store_true", default=None, help="take only the binocular encoder of --pretrained")
+    add("--set", nargs="+", action="extend", default=[], metavar="KEY:VALUE", help="such as stages.ppo.n_envs:8")
+    add("--save-every", type=parse_time, metavar="TIME", help="between checkpoints (default: 5m)")
+    add(
+        "--resume", action="store_true", help="go on with the recipe's latest run, or with RECIPE if it is a run folder"
+    )
     arguments = parser.parse_args(argv)
-    if not 0 <= arguments.seed < 2**32:
+    if not 0 <= (arguments.seed or 0) < 2**32:
         parser.error(f"--seed must be from 0 to {2**32 - 1}")
     return arguments
 
 
-def new_run_folder(parent: Path, name: str, files: dict[str, str]) -> Path:
-    """`parent/name_N`, numbered after every earlier run. Runs that start together get different numbers."""
-    try:
-        parent.mkdir(parents=True, exist_ok=True)
-        earlier = [re.fullmatch(rf"{re.escape(name)}_(\d+)", path.name) for path in parent.iterdir()]
-        for number in itertools.count(max((int(match[1]) for match in earlier if match), default=0) + 1):
-            folder = parent / f"{name}_{number}"
-            try:
-                folder.mkdir()
-                break
-            except FileExistsError:
-                continue
-        for file, text in files.items():
-            (folder / file).write_text(text, "utf-8")
-    except OSError as error:
-        raise ImageNavError(f"Cannot make a run folder in {parent}: {error.strerror}. Name another with -f.") from None
+def recipe_changes(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options as changes to the recipe, so that a run's config.yaml says all there is to say."""
+
+    def located(name: str | None) -> str | None:
+        """A run may be resumed from another directory."""
+        return name and (str(Path(name).absolute()) if Path(name).exists() else name)
+
+    options = {
+        "env": arguments.env,
+        "env_kwargs": parse_pairs(arguments.env_kwargs) or None,
+        "seed": arguments.seed,
+        "time": arguments.time,
+        "steps": arguments.n_timesteps,
+        "skip": arguments.skip,
+        "only": arguments.only,
+        "stages.dagger.teacher": located(arguments.teacher),
+        "pretrained": located(arguments.pretrained),
+        "encoder_only": arguments.encoder_only,
+        "save_every": arguments.save_every,
+    }
+    return dict(map(parse_change, arguments.set)) | {key: value for key, value in options.items() if value is not None}
+
+
+def reopen(folder: Path, changes: dict[str, Any]) -> tuple[Recipe, Checkpoint | None, float | None]:
+    """An earlier run's recipe, its checkpoint unless it was killed before the first, and the seconds that it has."""
+    before, recipe = load_recipe(str(folder / CONFIG)), load_recipe(str(folder / CONFIG), changes)
+    require_same_run(folder, before, recipe)
+    last = read_checkpoint(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+    if last and last.header.time_left is not None and last.header.recipe["time"] == recipe.time:
+        return recipe, last, last.header.time_left
+    return recipe, last, recipe.time
+
+
+def train(arguments: argparse.Namespace, command: str, started: float, ranks: Ranks) -> Path:
+    def say(text: str) -> None:
+        if ranks.leads:
+            print(text, flush=True)
+
+    changes, logs = recipe_changes(arguments), arguments.log_folder.expanduser()
+    with contextlib.ExitStack() as stack:
+        if arguments.resume:
+            folder = last_run_folder(logs, arguments.recipe)
+            stack.enter_context(occupy(folder, ranks))
+            name, (recipe, last, seconds) = folder.name.rpartition("_")[0] or folder.name, reopen(folder, changes)
+            if last and all(stage.progress == 1 for stage in last.header.stages.values()):
+                say(f"{folder} is finished. To train its agent further, start a run with --pretrained {folder}")
+                return folder
+        else:
+            name, recipe = find_recipe(arguments.recipe).stem, load_recipe(arguments.recipe, changes)
+            recipe = recipe.but(seed=ranks.leaders(secrets.randbelow(2**31)) if recipe.seed is None else recipe.seed)
+            last, seconds = None, recipe.time
+
+        say(f"Opening {recipe.env} and timing each stage of {name}...")
+        deadline = time.monotonic() + ranks.leaders(
+            started + (math.inf if seconds is None else seconds) - time.monotonic()
+        )
+        plan = make_plan(name, recipe, ranks, deadline, last)
+        summary = describe_plan(plan)
+        if not arguments.resume:
+            folder = ranks.leaders(new_run_folder(logs, name) if ranks.leads else logs)
+            stack.enter_context(occupy(folder, ranks))
+        if ranks.leads:
+            record(folder, recipe, command, summary)
+        say(f"{summary}\n{'Folder':<12} {folder}\n")
+
+        with progress_display(plan) if ranks.leads else contextlib.nullcontext(lambda _: None) as report:
+            training = Run(plan, folder, report)
+            training.train()
+    say(describe_end(training, time.monotonic() - started))
+    if training.signal:
+        sys.exit(128 + training.signal)
     return folder
 
 
@@ -87,36 +155,12 @@ def main(argv: Sequence[str] | None = None, started: float | None = None) -> Pat
     started = started or time.monotonic()
     argv = sys.argv[1:] if argv is None else argv
     arguments = parse_arguments(argv)
-    name, recipe = find_recipe(arguments.recipe).stem, load_recipe(arguments.recipe)
-    env_kwargs = recipe.env_kwargs | parse_pairs(arguments.env_kwargs)
-    recipe = msgspec.structs.replace(recipe, env=arguments.env or recipe.env, env_kwargs=env_kwargs)
-    recipe = recipe.with_ppo(n_timesteps=arguments.n_timesteps or recipe.stages.ppo.n_timesteps)
-    device = choose_device(arguments.device)
     torch.set_num_threads(min(torch.get_num_threads(), thread_count()))
-
-    print(f"Opening {recipe.env} and timing a few steps of {name}...", flush=True)
-    plan = make_plan(recipe, device, arguments.seed, started + (arguments.time or math.inf))
-    summary = describe_plan(name, plan)
-    files = {
-        "config.yaml": yaml.safe_dump(msgspec.to_builtins(plan.recipe), sort_keys=False),
-        "command.txt": f"python -m zoo.train {shlex.join(argv)}\n",
-        "plan.txt": f"{summary}\n",
-    }
-    folder = new_run_folder(arguments.log_folder.expanduser(), name, files)
-    print(f"{summary}\n{'Folder':<12} {folder}\n", flush=True)
-
-    with progress_display() as report:
-        status = Run(plan, name, folder, report).train()
-    print(
-        f"{'Stopped' if status.signal else 'Finished'} after {duration(time.monotonic() - started)}:"
-        f" {status.trained_steps:,} steps, {counted(status.updates, 'update')}. Saved to {folder}\n"
-        f"Score it with: python -m zoo.evaluate {shlex.quote(str(folder))}"
-    )
-    if status.signal:
-        sys.exit(128 + status.signal)
-    return folder
+    with join_ranks(choose_device(arguments.device)) as ranks:
+        return train(arguments, f"python -m zoo.train {shlex.join(argv)}", started, ranks)
 
 
 if __name__ == "__main__":
+    logging.getLogger("imagenav_gym").addFilter(Once())
     age = time.time() - psutil.Process().create_time()  # Imports have taken seconds by now.
     run(lambda: main(started=time.monotonic() - age))

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import logging
 import math
+import shlex
 import time
 from collections.abc import Callable, Iterator
 
@@ -10,9 +12,28 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
+from agents.loading import NAVIGATION
 from agents.training.memory import GB
-from agents.training.plan import Plan
-from agents.training.run import Status
+from agents.training.plan import Plan, StagePlan
+from agents.training.recipe import PRETRAINING, DAggerSettings, PretrainingSettings, RolloutSettings, StageSettings
+from agents.training.run import Run, Status
+
+Rows = list[tuple[str, str]]
+SHOWN = {"reward": "reward {:.2f}", "success": "success {:.0%}", "agreement": "agreement {:.0%}"}
+SHOWN_IN_PRETRAINING = {"loss": "loss {:.3f}", "drawing_share": "{:.0%} of the time drawing pairs"}
+
+
+class Once(logging.Filter):
+    """Lets each message through once. Every stage opens the environment, which would repeat its warnings."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in self._seen
+        self._seen.add(record.getMessage())
+        return new
 
 
 def duration(seconds: float) -> str:
@@ -26,74 +47,134 @@ def counted(number: int, noun: str, ending: str = "s") -> str:
     return f"{number:,} {noun}{ending * (number != 1)}"
 
 
-def describe_plan(name: str, plan: Plan) -> str:
-    recipe, ppo, asked = plan.recipe, plan.recipe.stages.ppo, plan.asked.stages.ppo
-    seconds = plan.seconds
-    steps = (
-        min(ppo.n_timesteps, round(seconds * plan.steps_per_second)) if plan.deadline < math.inf else ppo.n_timesteps
-    )
-    updates = max(1, math.ceil(steps / ppo.rollout))
-    binocular = "only its adapters are trained" if recipe.agent.adapters else "stays frozen"
-    protocol = ", ".join(f"{key} {value}" for key, value in dataclasses.asdict(plan.protocol).items())
-    rollout = f"{counted(ppo.n_envs, 'environment')} × {counted(ppo.n_steps, 'step')}"
-    update = f"{counted(ppo.n_epochs, 'epoch')} of {counted(ppo.n_minibatches, 'minibatch', 'es')}"
-    memory = f"about {plan.memory_need / GB:.1f} of {plan.memory_limit / GB:.1f} GB"
-    work = f"{updates * ppo.rollout:,} steps in {counted(updates, 'update')}"
+def describe_plan(plan: Plan) -> str:
+    header, recipe, ranks = plan.header, plan.learner.recipe, plan.learner.ranks
+    parameters = sum(parameter.numel() for parameter in plan.learner.parts.parameters())
+    split = header.data["split"]
+    need = max(stage.memory_need for stage in plan.stages.values())
+    seconds = sum(stage.samples / stage.speed for stage in plan.stages.values())
+    processes = f"; {ranks.size} processes, each with batches of its own" if ranks.size > 1 else ""
     rows = [
-        ("Recipe", f"{name}, seed {plan.seed}"),
-        ("Agent", f"{plan.parameters / 1e6:.1f} M parameters, {plan.trained_parameters / 1e6:.1f} M of them trained"),
-        ("Warning", f"The binocular encoder starts from random weights, and {binocular}."),
-        ("", "There is no pre-training, so do not expect the paper's scores."),
-        ("Environment", f"{recipe.env}, split {plan.split}" if plan.split else recipe.env),
-        ("Protocol", protocol),
-        ("Device", f"{plan.device}, {recipe.precision}"),
-        ("PPO", f"{rollout}, {update}, learning rate {ppo.learning_rate:g}"),
-        ("Memory", f"{memory}; gradients accumulate over micro-batches of up to {ppo.micro_batch_size} images"),
-        ("Expected", f"{duration(seconds)}: {work}, at about {plan.steps_per_second:,.1f} steps/s"),
+        ("Recipe", f"{header.name}, seed {header.seed}"),
+        ("Agent", f"{parameters / 1e6:.1f} M parameters, {header.network.actions} actions"),
+        *_describe_start(plan),
+        ("Environment", f"{recipe.env}, split {split}" if split else recipe.env),
+        ("Protocol", ", ".join(f"{key} {value}" for key, value in dataclasses.asdict(header.protocol).items())),
+        ("Device", f"{ranks.device}, {recipe.precision}{processes}"),
+        ("Memory", f"about {need / GB:.1f} of {plan.memory_limit / GB:.1f} GB"),
     ]
-    if ppo.rollout != asked.rollout:
-        reason = "--time" if steps < ppo.n_timesteps else "so few steps"
-        rows.append(
-            ("Departure", f"The recipe's rollout of {asked.n_envs} × {asked.n_steps} is shrunk to fit {reason}.")
-        )
-    if steps < ppo.n_timesteps:
-        rows.append(("Departure", f"--time ends the run before its {ppo.n_timesteps:,} steps; schedules follow time."))
-    if steps < ppo.rollout and steps < ppo.n_timesteps:
-        rows.append(("Warning", "--time is too short for start-up and one update. One is made all the same."))
+    for name in header.stages:
+        rows += _describe_stage(plan, name) if name in plan.stages else [(f"Stage {name}", "finished")]
+    rows.append(("Expected", duration(seconds)))
+    if any(stage.timed and stage.samples < stage.settings.batch for stage in plan.stages.values()):
+        rows.append(("Warning", "--time is too short for start-up and an update of each stage. One is made anyway."))
     if seconds > 7200 and plan.deadline == math.inf:
-        rows.append(("Hint", "Add --time 10m for a short run. Ctrl-C stops and saves at any time."))
+        rows.append(("Hint", "Add --time 10m for a short run. Ctrl-C stops and saves, and --resume goes on."))
     return "\n".join(f"{label:<12} {text}" for label, text in rows)
 
 
-def describe_status(status: Status, elapsed: float) -> str:
-    parts = [f"{status.progress:4.0%}", f"{status.steps:,} steps", counted(status.updates, "update")]
-    if status.steps_per_second is not None:
-        parts.append(f"{status.steps_per_second:,.1f} steps/s")
-    if status.episode_reward is not None:
-        parts.append(f"reward {status.episode_reward:.2f}")
-    if status.success is not None:
-        parts.append(f"success {status.success:.0%}")
-    if status.updates and 0 < status.progress < 1:
-        parts.append(f"{duration(elapsed * (1 / status.progress - 1))} left")
-    return ", ".join(parts) + (" (updating)" if status.updating else "")
+def _describe_start(plan: Plan) -> Rows:
+    header, rows = plan.header, []
+    if origin := header.pretrained:
+        behind = ", ".join(name if done == 1 else f"{done:.0%} of {name}" for name, done in origin.progress.items())
+        taken = "the whole agent" if origin.whole else "the binocular encoder"
+        rows.append(("Weights", f"{taken} of {origin.path}{f', after {behind}' if behind else ''}"))
+    if left_out := [name for name in plan.asked.stages.present() if name not in header.stages]:
+        rows.append(("Left out", ", ".join(left_out)))
+    if plan.asked.agent.model == "debit" and header.stages.keys() & set(NAVIGATION):
+        if header.network.frozen:
+            fate = f"pre-trained, then frozen{' but for its adapters' * header.network.adapters}"
+        elif origin or header.stages.keys() & set(PRETRAINING):
+            fate = "pre-trained, then trained further with the policy"
+        else:
+            fate = "not pre-trained, so it is not frozen: it learns from scratch with the policy"
+        rows.append(("Encoder", fate))
+    return rows
+
+
+def _describe_stage(plan: Plan, name: str) -> Rows:
+    stage: StagePlan = plan.stages[name]
+    settings, unit, done = stage.settings, stage.settings.unit, plan.header.stages[name].progress
+    batch = settings.batch * plan.learner.ranks.size
+    updates = max(1, math.ceil(stage.samples / batch))
+    if isinstance(settings, RolloutSettings):
+        how = f"{counted(settings.n_epochs, 'epoch')} of {counted(settings.n_minibatches, 'minibatch', 'es')}"
+    else:
+        assert isinstance(settings, PretrainingSettings)
+        how = settings.optimizer
+    teacher = f"imitates {settings.teacher}: " if isinstance(settings, DAggerSettings) else ""
+    work = f"{counted(updates * batch, unit)} in {counted(updates, 'update')}, at about {stage.speed:,.1f} {unit}s/s"
+    resumes = f"resumes at {done:.0%}; " if done else ""
+    rate = f"learning rate {settings.learning_rate:g}, micro-batches of up to {settings.micro_batch_size}"
+    rows = [
+        (f"Stage {name}", f"{resumes}{duration(stage.samples / stage.speed)}: {work}"),
+        ("", f"{teacher}{_batch(settings)}, {how}, {rate}"),
+    ]
+    if stage.timed:
+        rows.append(
+            ("Departure", f"--time ends it before its {counted(settings.length, unit)}; schedules follow time.")
+        )
+    if settings.length != (length := plan.asked.stages.present()[name].length) and name != "ppo":
+        rows.append(
+            ("Departure", f"-n shortens it in proportion, from {length:,} to {counted(settings.length, unit)}.")
+        )
+    if settings.batch != stage.asked.batch:
+        reason = "--time" if stage.timed else f"so few {unit}s"
+        rows.append(("Departure", f"The recipe's batch of {_batch(stage.asked)} is shrunk to fit {reason}."))
+    return rows + [("Note", note) for note in stage.notes]
+
+
+def _batch(settings: StageSettings) -> str:
+    if isinstance(settings, RolloutSettings):
+        return f"{counted(settings.n_envs, 'environment')} × {counted(settings.n_steps, 'step')}"
+    return counted(settings.batch, settings.unit)
+
+
+def describe_status(status: Status, unit: str) -> str:
+    record, measures = status.record, status.record.measures
+    parts = [f"{status.stage} {record.progress:4.0%}", counted(record.samples, unit), counted(record.updates, "update")]
+    shown = {"per_second": f"{{:,.1f}} {unit}s/s"} | (SHOWN_IN_PRETRAINING if status.stage in PRETRAINING else SHOWN)
+    parts += [text.format(measures[name]) for name, text in shown.items() if name in measures]
+    if 0 < record.progress < 1:
+        parts.append(f"{duration(record.seconds * (1 / record.progress - 1))} left")
+    return ", ".join(parts)
+
+
+def describe_end(run: Run, seconds: float) -> str:
+    folder, stages = shlex.quote(str(run.folder)), run.plan.learner.recipe.stages.present()
+    work = ", ".join(f"{name} {counted(record.samples, stages[name].unit)}" for name, record in run.records.items())
+    if run.signal:
+        hint = f"Go on with: python -m zoo.train {folder} --resume"
+    elif run.steps:
+        hint = f"Score it with: python -m zoo.evaluate {folder}"
+    else:
+        hint = f"Train a policy on it with: python -m zoo.train RECIPE --pretrained {folder}"
+    return f"{'Stopped' if run.signal else 'Finished'} after {duration(seconds)}: {work}. Saved to {run.folder}\n{hint}"
 
 
 @contextlib.contextmanager
-def progress_display() -> Iterator[Callable[[Status], None]]:
-    """A bar on a terminal. Elsewhere plain lines: one at once, then every ten seconds, slowing to five minutes."""
-    console, start, next_line = Console(), time.monotonic(), 0.0
+def progress_display(plan: Plan) -> Iterator[Callable[[Status], None]]:
+    """A bar on a terminal. Elsewhere plain lines: one at once, then every ten seconds, slowing to five minutes.
+
+    Validation measures, and the end of each stage, get lines that stay.
+    """
+    console, start, next_line = Console(markup=False, highlight=False, soft_wrap=True), time.monotonic(), 0.0
     columns = BarColumn(20), TextColumn("{task.description}", table_column=Column(no_wrap=False))
     with contextlib.ExitStack() as stack:
-        bar = stack.enter_context(Progress(*columns, console=console)) if console.is_terminal else None
+        bar = stack.enter_context(Progress(*columns, console=console, transient=True)) if console.is_terminal else None
         task = bar.add_task("starting", total=1) if bar else None
 
         def report(status: Status) -> None:
             nonlocal next_line
-            elapsed = time.monotonic() - start
+            elapsed, record = time.monotonic() - start, status.record
+            text = describe_status(status, plan.stages[status.stage].settings.unit)
             if bar and task is not None:
-                bar.update(task, completed=status.progress, description=describe_status(status, elapsed))
-            elif elapsed >= next_line:
-                print(f"[{duration(elapsed):>8}] {describe_status(status, elapsed)}", flush=True)
+                bar.update(task, completed=record.progress, description=text)
+            scores = [f"{name[4:]} {value:.3g}" for name, value in record.measures.items() if name.startswith("val/")]
+            if status.validated and scores:
+                text += f"\n{'':>10} val: {', '.join(scores)}"
+            if (status.validated and (scores or record.progress == 1)) or (not bar and elapsed >= next_line):
+                console.print(f"[{duration(elapsed):>8}] {text}")
                 next_line = elapsed + min(max(10, elapsed / 20), 300)
 
         yield report

@@ -1,63 +1,66 @@
 """DEBiT as a Stable-Baselines3 features extractor."""
 
+import warnings
 from collections.abc import Mapping
 
 import torch
 from gymnasium import spaces
-from torch import Tensor, nn
+from torch import Tensor
 
 from agents.debit.matcher import BinocularMatcher
 from agents.debit.sizes import GRID, RESOLUTION, Architecture, ViTShape, architecture_of
 from agents.debit.vit import BinocularViT
-from agents.layers.extractor import Tensors, TwoViewExtractor
-from agents.layers.images import action_indices, square_images
+from agents.layers.extractor import ImageGoalExtractor, Tensors
+from agents.layers.images import square_images
 from agents.layers.linear import Linear
 from agents.layers.resnet import ResNetEncoder, halve
 from agents.layers.transformer import add_adapters
-from imagenav_gym.errors import ImageNavError
-
-SENSORS = ("rgb", "imagegoal", "prev_action")
 
 
-class DEBiTExtractor(TwoViewExtractor):
+class DEBiTExtractor(ImageGoalExtractor):
     """Monocular features, binocular features and the previous action's embedding, in that order.
-
-    It reads `rgb`, `imagegoal` and `prev_action`, and resizes images of any resolution. The binocular encoder is
-    frozen, and is random until weights are loaded into it; the projection of its tokens is trained.
 
     :param size: `nano`, `t`, `s`, `b` or `l`, or any other dimensions
     :param adapters: whether to train an adapter in each block of the binocular encoder
+    :param weights: the binocular encoder's; `agents.load_encoder` reads them and their size from a file
+    :param freeze: whether the binocular encoder stays fixed, by default if it has `weights` or `adapters`. Adapters
+        and the projection of its tokens are always trained
     """
 
-    def __init__(self, observation_space: spaces.Dict, size: str | Architecture = "t", adapters: bool = False) -> None:
+    def __init__(
+        self,
+        observation_space: spaces.Dict,
+        size: str | Architecture = "t",
+        adapters: bool = False,
+        weights: Mapping[str, Tensor] | None = None,
+        freeze: bool | None = None,
+    ) -> None:
         architecture = architecture_of(size)
-        if not isinstance(observation_space, spaces.Dict) or set(SENSORS) - observation_space.keys():
-            raise ImageNavError(f"DEBiT needs the observations {', '.join(SENSORS)}, but got {observation_space}.")
-        features = architecture.monocular.features + GRID**2 * architecture.projection + architecture.action_embedding
-        super().__init__(observation_space, features)
+        monocular, shape = architecture.monocular, architecture.binocular
+        visual = monocular.features + GRID**2 * architecture.projection
+        super().__init__(observation_space, visual, architecture.action_embedding, monocular.resolution, RESOLUTION)
         self.architecture = architecture
         self.adapters = adapters
-        shape = architecture.binocular
-        self.monocular = ResNetEncoder(architecture.monocular)
+        self.monocular = ResNetEncoder(monocular)
         self.binocular = BinocularViT(shape) if isinstance(shape, ViTShape) else BinocularMatcher(shape)
         self.projection = Linear(self.binocular.output_width, architecture.projection)
-        self.action_embedding = nn.Embedding(
-            spaces.flatdim(observation_space["prev_action"]), architecture.action_embedding
-        )
-        self.binocular.requires_grad_(False)
         if adapters:
             add_adapters(self.binocular, architecture.adapter)
+        if weights is not None:
+            fresh = {name: value for name, value in self.binocular.state_dict().items() if ".adapter." in name}
+            self.binocular.load_state_dict(fresh | dict(weights))
+        elif adapters and freeze is None:
+            warnings.warn("The binocular encoder is frozen with random weights. Pass `weights`.", stacklevel=2)
+        self.set_trained(encoder=not (weights is not None or adapters if freeze is None else freeze), adapters=True)
+
+    def set_trained(self, encoder: bool, adapters: bool) -> None:
+        """Choose which of the binocular encoder's weights have gradients."""
+        for name, parameter in self.binocular.named_parameters():
+            parameter.requires_grad_(adapters if ".adapter." in name else encoder)
 
     @property
     def trains_goal(self) -> bool:
         return any(parameter.requires_grad for parameter in self.binocular.parameters())
-
-    def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
-        own = {
-            "rgb": square_images(observations["rgb"], self.architecture.monocular.resolution),
-            "prev_action": action_indices(observations["prev_action"]),
-        }
-        return own, square_images(observations["imagegoal"], RESOLUTION)
 
     def encode_goal(self, images: Tensor) -> Tensor:
         return self.binocular.encode(images)

@@ -32,3 +32,7 @@ def choose_precision(name: Precision, device: torch.device) -> Precision:
         features = torch.cpu.get_capabilities()
         native = any(features.get(feature) for feature in ("avx512_bf16", "amx_bf16"))
     return "bfloat16" if native else "float32"
+
+
+def autocast(precision: Precision, device: torch.device) -> torch.autocast:
+    return torch.autocast(device.type, torch.bfloat16, choose_precision(precision, device) == "bfloat16")

@@ -4,11 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Self
 
+from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
+from agents.layers.images import action_indices, square_images
+from imagenav_gym.errors import ImageNavError
+
 Tensors = dict[str, Tensor]
+SENSORS = ("rgb", "imagegoal", "prev_action")
 
 
 class TwoViewExtractor(BaseFeaturesExtractor, ABC):
@@ -49,6 +54,27 @@ class TwoViewExtractor(BaseFeaturesExtractor, ABC):
     def apply(self, fn: Callable[[nn.Module], None]) -> Self:
         """As `nn.Module.apply`, but skips the `ortho_init` of Stable-Baselines3, which would wipe trained weights."""
         return self if getattr(fn, "func", None) is BasePolicy.init_weights else super().apply(fn)
+
+
+class ImageGoalExtractor(TwoViewExtractor):
+    """Reads `rgb`, `imagegoal` and `prev_action`, and brings images of any resolution to squares of these sides.
+
+    Its features are `visual` values, then the previous action's embedding.
+    """
+
+    def __init__(self, space: spaces.Dict, visual: int, action_embedding: int, own_side: int, goal_side: int) -> None:
+        if not isinstance(space, spaces.Dict) or set(SENSORS) - space.keys():
+            raise ImageNavError(f"This agent needs the observations {', '.join(SENSORS)}, but got {space}.")
+        super().__init__(space, visual + action_embedding)
+        self.own_side, self.goal_side = own_side, goal_side
+        self.action_embedding = nn.Embedding(spaces.flatdim(space["prev_action"]), action_embedding)
+
+    def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
+        own = {
+            "rgb": square_images(observations["rgb"], self.own_side),
+            "prev_action": action_indices(observations["prev_action"]),
+        }
+        return own, square_images(observations["imagegoal"], self.goal_side)
 
 
 class GoalCache:

@@ -12,7 +12,7 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from agents.layers.devices import Precision, choose_precision
+from agents.layers.devices import Precision, autocast
 from agents.layers.extractor import GoalCache, Tensors, TwoViewExtractor
 from imagenav_gym.errors import ImageNavError
 
@@ -30,10 +30,12 @@ class Seen(NamedTuple):
 class GRUPolicy(RecurrentActorCriticPolicy):
     """Both losses reach the GRU and the extractor, which must be a `TwoViewExtractor`.
 
-    `precision` applies to the extractor; the heads and the recurrent state are always float32.
+    `precision` applies to the extractor; the heads and the recurrent state are always float32. Given the `parts`
+    of another policy, it shares their weights and makes none of its own.
     """
 
     features_extractor: TwoViewExtractor
+    gru: nn.GRU
 
     def __init__(
         self,
@@ -42,8 +44,11 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         lr_schedule: Schedule,
         hidden_size: int = 512,
         precision: Precision = "auto",
+        parts: Any = None,
         **kwargs: Any,
     ) -> None:
+        if parts:
+            hidden_size, kwargs["features_extractor_class"] = parts["gru"].hidden_size, lambda _: parts["extractor"]
         super().__init__(
             observation_space,
             action_space,
@@ -62,11 +67,14 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         self.seen: Seen | None = None
         """Left by `forward` for the buffer, because the rollout loop hands that only raw observations."""
 
-        self.gru = nn.GRU(self.features_dim, hidden_size)
-        for name, parameter in self.gru.named_parameters():
-            (nn.init.orthogonal_ if name.startswith("weight") else nn.init.zeros_)(parameter)
+        if parts:
+            self.gru, self.action_net, self.value_net = parts["gru"], parts["actor"], parts["critic"]
+        else:
+            self.gru = nn.GRU(self.features_dim, hidden_size)
+            for name, parameter in self.gru.named_parameters():
+                (nn.init.orthogonal_ if name.startswith("weight") else nn.init.zeros_)(parameter)
         self.lstm_actor = self.gru  # type: ignore[assignment]  # RecurrentPPO reads the state's shape from it.
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        trained: Any = [item for item in self.parts().named_parameters() if item[1].requires_grad]
         options: dict[str, Any] = {"fused": True} if self.optimizer_class is torch.optim.Adam else {}
         self.optimizer = self.optimizer_class(trained, **{"lr": lr_schedule(1), **options, **self.optimizer_kwargs})
 
@@ -77,8 +85,7 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         )
 
     def autocast(self) -> torch.autocast:
-        enabled = choose_precision(self.precision, self.device) == "bfloat16"
-        return torch.autocast(self.device.type, torch.bfloat16, enabled)
+        return autocast(self.precision, self.device)
 
     def step(
         self, observations: Mapping[str, Tensor], memory: Tensor, episode_starts: Tensor, goal_cache: GoalCache

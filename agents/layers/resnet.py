@@ -1,6 +1,7 @@
 """Habitat's visual encoder: a narrow ResNet with GroupNorm, between running input statistics and a linear layer."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -54,10 +55,10 @@ class RunningNormalisation(nn.Module):
     variance: Tensor
     count: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, images: int = 1) -> None:
         super().__init__()
-        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN).view(1, 3, 1, 1))
-        self.register_buffer("variance", torch.tensor(IMAGENET_STD).view(1, 3, 1, 1).square())
+        self.register_buffer("mean", torch.tensor(IMAGENET_MEAN * images).view(1, -1, 1, 1))
+        self.register_buffer("variance", torch.tensor(IMAGENET_STD * images).view(1, -1, 1, 1).square())
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
 
     def forward(self, images: Tensor) -> Tensor:
@@ -69,6 +70,12 @@ class RunningNormalisation(nn.Module):
         share = (len(images) / self.count).float()
         self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
         self.mean.lerp_(mean, share)
+
+    def pool(self, average: Callable[[list[Tensor]], None]) -> None:
+        """Join the statistics of processes that have seen equally many images. `average` takes means over them."""
+        squares = self.variance + self.mean.square()
+        average([self.mean, squares])
+        self.variance.copy_(squares - self.mean.square())
 
 
 class NormedConvolution(nn.Module):
@@ -94,15 +101,15 @@ class ResidualBlock(nn.Module):
 
 
 class ResNetEncoder(nn.Module):
-    """From the output of `halve` to (batch, features)."""
+    """From the output of `halve` to (batch, features). Several images can be stacked as channels."""
 
-    def __init__(self, shape: ResNetShape) -> None:
+    def __init__(self, shape: ResNetShape, images: int = 1) -> None:
         super().__init__()
         widths = [shape.width << stage for stage in range(4) for _ in range(shape.blocks)]
         cells = math.ceil(shape.resolution // 2 / 32) ** 2
         channels = round(shape.compressed / cells)
-        self.normalisation = RunningNormalisation()
-        self.stem = NormedConvolution(3, shape.width, 7, 2, shape.groups)
+        self.normalisation = RunningNormalisation(images)
+        self.stem = NormedConvolution(3 * images, shape.width, 7, 2, shape.groups)
         pairs = zip([shape.width, *widths], widths, strict=False)
         self.blocks = nn.Sequential(*(ResidualBlock(inputs, outputs, shape.groups) for inputs, outputs in pairs))
         self.compression = NormedConvolution(widths[-1], channels, 3, 1, 1)

@@ -1,12 +1,13 @@
 """How much memory there is, how much training needs, and so how large a micro-batch can be."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from agents.layers.policy import GRUPolicy
 from imagenav_gym.errors import ImageNavError
@@ -28,12 +29,12 @@ class Footprint(NamedTuple):
     weights: int
     """With their gradients, Adam's moments, the bfloat16 copy and the copies made for saving."""
     step: int
-    """What the buffer keeps of one step."""
+    """What is kept of each step or pair of a batch."""
     image: int
-    """One image's activations."""
+    """The activations of one image, or of one pair."""
 
-    def total(self, rollout: int, micro_batch_size: int) -> int:
-        return OVERHEAD + self.weights + rollout * self.step + micro_batch_size * self.image
+    def total(self, batch: int, micro_batch_size: int) -> int:
+        return OVERHEAD + self.weights + batch * self.step + micro_batch_size * self.image
 
 
 def cgroup_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")) -> list[int]:
@@ -52,23 +53,18 @@ def cgroup_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Pat
 
 
 def memory_limit(device: torch.device) -> int:
-    """All the memory there is, free or not: a choice made from what is free would change a seeded run's sums."""
+    """This process's share of all memory, free or not: a choice made from what is free would change a seeded run."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return min([psutil.virtual_memory().total, *cgroup_limits()])
+    return min([psutil.virtual_memory().total, *cgroup_limits()]) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
 
 
-def weight_bytes(policy: GRUPolicy) -> int:
-    return int(sum(parameter.nbytes * (6 if parameter.requires_grad else 3.5) for parameter in policy.parameters()))
+def weight_bytes(module: nn.Module) -> int:
+    return int(sum(parameter.nbytes * (6 if parameter.requires_grad else 3.5) for parameter in module.parameters()))
 
 
-def measure_footprint(policy: GRUPolicy, observation: Mapping[str, Tensor]) -> Footprint:
-    """From a batch of one observation. Activations are what autograd saves for two images, less that for one."""
-    extractor = policy.features_extractor
-    own, goal_images = extractor.prepare(observation)
-    with torch.no_grad(), policy.autocast():
-        goals = extractor.encode_goal(goal_images)
-        cached = extractor.frozen(own, goals)
+def activation_bytes(forward: Callable[[int], object]) -> int:
+    """What autograd saves when `forward` runs on two samples, less what it saves for one."""
 
     def saved_bytes(count: int) -> int:
         saved: dict[int, torch.UntypedStorage] = {}
@@ -76,30 +72,46 @@ def measure_footprint(policy: GRUPolicy, observation: Mapping[str, Tensor]) -> F
         def note(tensor: Tensor) -> None:
             saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
 
-        inputs = {key: torch.cat([value] * count) for key, value in cached.items()}
-        with torch.autograd.graph.saved_tensors_hooks(note, lambda _: torch.empty(0)), policy.autocast():
-            extractor.trained(inputs, torch.cat([goals] * count).requires_grad_())
+        with torch.autograd.graph.saved_tensors_hooks(note, lambda _: torch.empty(0)):
+            forward(count)
         return sum(storage.nbytes() for storage in saved.values())
+
+    return max(1, int(SLACK * (saved_bytes(2) - saved_bytes(1))))
+
+
+def policy_footprint(policy: GRUPolicy, observation: Mapping[str, Tensor]) -> Footprint:
+    """From a batch of one observation."""
+    extractor = policy.features_extractor
+    own, goal_images = extractor.prepare(observation)
+    with torch.no_grad(), policy.autocast():
+        goals = extractor.encode_goal(goal_images)
+        cached = extractor.frozen(own, goals)
+
+    def forward(count: int) -> None:
+        inputs = {key: torch.cat([value] * count) for key, value in cached.items()}
+        with policy.autocast():
+            extractor.trained(inputs, torch.cat([goals] * count).requires_grad_(extractor.trains_goal))
 
     step = sum(value.nbytes for value in cached.values()) + 16 * policy.gru.hidden_size
     step += goal_images.nbytes if extractor.trains_goal else 0
-    return Footprint(weight_bytes(policy), step, int(SLACK * (saved_bytes(2) - saved_bytes(1))))
+    return Footprint(weight_bytes(policy), step, activation_bytes(forward))
 
 
 def require_memory(need: int, limit: int) -> None:
     if need > limit:
         raise ImageNavError(
             f"This recipe needs at least {need / GB:.1f} GB of memory, and there are {limit / GB:.1f}. Choose a smaller"
-            " size, or lower n_envs or n_steps in the recipe."
+            " size, or lower n_envs, n_steps or batch_size in the recipe."
         )
 
 
-def choose_micro_batch(footprint: Footprint, n_envs: int, n_steps: int, limit: int, device: torch.device) -> int:
-    """Activations take at most half of what is left. A whole sequence and its goal are held if they fit in that."""
-    require_memory(footprint.total(n_envs * n_steps, 1), limit)
-    room = (limit - footprint.total(n_envs * n_steps, 0)) // 2
-    wanted = 2 * n_envs * n_steps  # Every step, each with a goal of its own.
+def choose_micro_batch(
+    footprint: Footprint, batch: int, least: int, most: int, limit: int, device: torch.device
+) -> int:
+    """Up to `most` images, in at most half of the memory that is left. A CPU takes few, but `least` if they fit."""
+    require_memory(footprint.total(batch, 1), limit)
+    room = (limit - footprint.total(batch, 0)) // 2
     if device.type == "cpu":
         room = min(room, CPU_MOST)
-        wanted = min(wanted, max(n_steps + 1, 32, CPU_BEST // footprint.image))
-    return max(1, min(wanted, room // footprint.image))
+        most = min(most, max(least, 32, CPU_BEST // footprint.image))
+    return max(1, min(most, room // footprint.image))

@@ -1,7 +1,7 @@
 """Recurrent PPO that runs nothing frozen twice, and accumulates gradients over micro-batches."""
 
+import functools
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -15,7 +15,10 @@ from torch.utils.checkpoint import checkpoint
 
 from agents.layers.extractor import GoalCache
 from agents.layers.policy import GRUPolicy
+from agents.layers.resnet import RunningNormalisation
 from agents.training.buffer import CachedRolloutBuffer, MicroBatch
+from agents.training.optimiser import Measures, ShouldStop, accumulate, clip_gradients
+from agents.training.ranks import ALONE, Ranks
 from imagenav_gym.errors import ImageNavError
 
 
@@ -26,19 +29,21 @@ class CachedRecurrentPPO(RecurrentPPO):
     all of them if it is None. Advantages are normalised, if at all, over the whole rollout.
 
     :param micro_batch_size: the most images whose activations are held at once; it does not change the gradient
+    :param ranks: the processes whose gradients are averaged; all need the same settings and starting weights
     """
 
     policy_aliases: ClassVar[dict[str, type[BasePolicy]]] = {"GRUPolicy": GRUPolicy}
     policy: GRUPolicy
     rollout_buffer: CachedRolloutBuffer
 
-    def __init__(self, *args: Any, micro_batch_size: int = 128, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, micro_batch_size: int = 128, ranks: Ranks = ALONE, **kwargs: Any) -> None:
+        self.ranks = ranks
         self.micro_batch_size = micro_batch_size
         self.optimiser_steps = 0
         self.progress: Callable[[], float] | None = None
         """If set, the share of training that is done, which schedules then follow in place of the share of steps."""
-        self.should_stop: Callable[[], bool] | None = None
-        """If set, it is asked between micro-batches whether to abandon the rest of an update."""
+        self.should_stop: ShouldStop = lambda: False
+        """Asked between micro-batches whether to abandon the rest of an update."""
         super().__init__(*args, **kwargs)
 
     def _setup_model(self) -> None:
@@ -57,7 +62,15 @@ class CachedRecurrentPPO(RecurrentPPO):
         self._current_progress_remaining = 1 - min(done, 1)
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "progress", "should_stop"]
+        return [*super()._excluded_save_params(), "progress", "should_stop", "ranks"]
+
+    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
+        return not self.ranks.any(not super().collect_rollouts(*args, **kwargs))
+
+    def play(self) -> None:
+        """Fill the buffer with one rollout, and make no update."""
+        _, callback = self._setup_learn(1, None, reset_num_timesteps=False)
+        self.collect_rollouts(self.env, callback, self.rollout_buffer, self.n_steps)
 
     def train(self) -> None:
         """Update the policy on the rollout in the buffer."""
@@ -65,7 +78,9 @@ class CachedRecurrentPPO(RecurrentPPO):
         policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
         if self.normalize_advantage:
-            buffer.advantages = (buffer.advantages - buffer.advantages.mean()) / (buffer.advantages.std() + 1e-8)
+            centred = buffer.advantages - self.ranks.means({"mean": buffer.advantages.mean()})["mean"]
+            variance = self.ranks.means({"variance": np.square(centred).mean()})["variance"]
+            buffer.advantages = centred / (math.sqrt(variance) + 1e-8)
 
         envs_each = max(1, self.batch_size // self.n_steps) if self.batch_size else self.n_envs
         orders = [np.random.permutation(self.n_envs) for _ in range(self.n_epochs)]
@@ -73,11 +88,7 @@ class CachedRecurrentPPO(RecurrentPPO):
             measures = self.accumulate_gradients(envs)
             if measures is None or (self.target_kl is not None and measures["approx_kl"] > 1.5 * self.target_kl):
                 break
-            norm = torch.nn.utils.clip_grad_norm_(policy.parameters(), self.max_grad_norm).item()
-            if not math.isfinite(measures["loss"] + norm):
-                raise ImageNavError(
-                    f"The loss or its gradient is not finite at step {self.num_timesteps:,}. Lower the learning rate."
-                )
+            norm = clip_gradients(policy, self.max_grad_norm, measures["loss"])
             policy.optimizer.step()
             self.optimiser_steps += 1
             for name, value in {**measures, "gradient_norm": norm}.items():
@@ -86,6 +97,9 @@ class CachedRecurrentPPO(RecurrentPPO):
 
         for steps in torch.arange(self.n_envs * self.n_steps, device=self.device).split(256):
             policy.features_extractor.update_statistics(buffer.inputs(steps))
+        for module in policy.modules():
+            if isinstance(module, RunningNormalisation) and self.ranks.size > 1:
+                module.pool(self.ranks.average)
         if buffer.keeps_goals:
             policy.goal_cache = GoalCache()
         self.logger.record(
@@ -93,19 +107,15 @@ class CachedRecurrentPPO(RecurrentPPO):
         )
         self.logger.record("train/clip_range", self._scheduled(self.clip_range))
 
-    def accumulate_gradients(self, envs: np.ndarray) -> dict[str, float] | None:
+    def accumulate_gradients(self, envs: np.ndarray) -> Measures | None:
         """Leave in `.grad` the gradient of these environments' mean loss. Gives its terms, or None if stopped."""
-        self.policy.optimizer.zero_grad()
-        count = len(envs) * self.n_steps
-        totals: Counter[str] = Counter()
-        for batch in self.rollout_buffer.micro_batches(envs, self.micro_batch_size):
-            if self.should_stop and self.should_stop():
-                return None
-            terms = self.loss_terms(batch)
-            (terms["loss"].sum() / count).backward()
-            sums = torch.stack(list(terms.values())).sum(1).tolist()
-            totals.update(dict(zip(terms, sums, strict=True)))
-        return {name: total / count for name, total in totals.items()}
+        batches = self.rollout_buffer.micro_batches(envs, self.micro_batch_size)
+        losses = [functools.partial(self.loss_terms, batch) for batch in batches]
+        return accumulate(self.policy, losses, self.ranks, self.should_stop)
+
+    def states(self, batch: MicroBatch) -> Tensor:
+        """The GRU's state after each step of the batch, with gradients."""
+        return self.policy.remember(self._features(batch), batch.batch_sizes, batch.memory)
 
     def loss_terms(self, batch: MicroBatch) -> dict[str, Tensor]:
         """PPO's loss, its terms and its diagnostics, for each step of the batch."""
@@ -114,7 +124,7 @@ class CachedRecurrentPPO(RecurrentPPO):
             buffer.flat(array)[batch.steps]
             for array in (buffer.actions, buffer.log_probs, buffer.values, buffer.advantages, buffer.returns)
         )
-        states = policy.remember(self._features(batch), batch.batch_sizes, batch.memory)
+        states = self.states(batch)
         distribution, values = policy.distribution(states), policy.value_net(states).flatten()
         log_probs = distribution.log_prob(actions.reshape(-1, *self.action_space.shape or ()))
         entropy = distribution.entropy()

@@ -1,133 +1,167 @@
-"""Carry out a plan: train, log, save, and stop in time."""
+"""Carry out a plan: the one loop that takes every stage through its updates, logs, saves, and stops in time."""
 
 import contextlib
-import importlib.metadata
+import math
 import signal
+import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import numpy as np
-from stable_baselines3.common.logger import configure
 
-from agents.loading import CHECKPOINT, Header, save_checkpoint
-from agents.training.plan import Plan, make_algorithm, open_envs
-from agents.training.ppo import CachedRecurrentPPO
+from agents.loading import CHECKPOINT, StageRecord, save_checkpoint
+from agents.training.journal import Journal
+from agents.training.optimiser import Measures, optimiser_state, restore_optimisers
+from agents.training.plan import Plan, open_trainer, time_shares
+from agents.training.recipe import PRETRAINING
+from agents.training.trainer import Trainer
 
-SAVE_INTERVAL = 300.0
 EXIT_SECONDS = 2.0
 """Kept free at the end of a time budget, for Python to shut down."""
-PACKAGES = ("imagenav-gym", "torch", "stable-baselines3", "sb3-contrib")
+LOG_PROGRESS, LOG_SECONDS = 0.002, 60.0
+"""Measures are averaged over this much of a stage, or over this long."""
+VALIDATIONS = 4
+"""Evenly over a stage. Every timed checkpoint has one too."""
+
+
+@dataclass(frozen=True)
+class Status:
+    stage: str
+    record: StageRecord
+    validated: bool = False
+    """Whether the record has just been given new validation measures."""
 
 
 @dataclass
-class Status:
-    steps: int = 0
-    """Played, including the rollout in hand."""
-    trained_steps: int = 0
-    updates: int = 0
-    progress: float = 0.0
-    """The larger of the shares of steps and of time."""
-    updating: bool = False
-    steps_per_second: float | None = None
-    episode_reward: float | None = None
-    """The mean of the last hundred episodes, like `success`."""
-    success: float | None = None
-    signal: int = 0
-    """The number of the signal that stopped the run, if one did."""
+class _Clock:
+    """A stage's time, by `time.monotonic`."""
+
+    start: float
+    end: float
+    progress: float
+    """At the start."""
+    reserve: float = 0.0
+    """Seconds before the end at which updates must stop."""
+
+    def left(self) -> float:
+        return self.end - self.reserve - time.monotonic()
+
+    def share(self) -> float:
+        """The progress that time alone gives."""
+        spent, left = time.monotonic() - self.start, self.left()
+        return self.progress + (1 - self.progress) * spent / (spent + left) if left > 0 else 1.0
 
 
 class Run:
-    """One training run in its folder. `report` is called often, also in the middle of a rollout or an update."""
+    """One training run in its folder. `report` is called on rank 0, often, also in the middle of an update."""
 
-    def __init__(self, plan: Plan, name: str, folder: Path, report: Callable[[Status], None]) -> None:
-        self.plan, self.name, self.folder, self.report = plan, name, folder, report
-        self.status = Status()
-        self._end = plan.deadline - EXIT_SECONDS
-        self._start = time.monotonic()
+    def __init__(self, plan: Plan, folder: Path, report: Callable[[Status], None]) -> None:
+        self.plan, self.folder, self.ranks = plan, folder, plan.learner.ranks
+        self.report = report if self.ranks.leads else lambda _: None
+        self.records = {name: msgspec.structs.replace(record) for name, record in plan.header.stages.items()}
+        self.steps = plan.header.steps
+        self.signal = 0
+        """The number of the signal that stopped the run, if one did."""
+        self._caught = 0
+        self._journal: Journal | None = None
+        self._next_save = 0.0
+        self._save_seconds = 0.0
 
-    def train(self) -> Status:
+    def train(self) -> None:
         """An error, such as a loss that is not finite, leaves the last checkpoint as it was."""
-        plan, status = self.plan, self.status
-        with self._catching_signals(), open_envs(plan.recipe) as envs, contextlib.ExitStack() as cleanup:
-            algorithm = make_algorithm(plan.recipe, plan.network, envs, plan.device, plan.seed)
-            algorithm.set_logger(configure(str(self.folder), ["tensorboard", "csv"]))
-            cleanup.callback(algorithm.logger.close)
-            self._start, next_save = time.monotonic(), 0.0
-            while True:
-                seconds = self._update(algorithm)
-                # A last update that has time for only some of its epochs is still worth starting.
-                finished = status.progress >= 1 or status.signal or time.monotonic() + 0.7 * seconds > self._end
-                if finished or time.monotonic() >= next_save:
-                    self._save(algorithm)
-                    next_save = time.monotonic() + SAVE_INTERVAL
-                if finished:
-                    return status
+        plan = self.plan
+        with self._catching_signals(), contextlib.ExitStack() as cleanup:
+            if self.ranks.leads:
+                self._journal = cleanup.enter_context(contextlib.closing(Journal(self.folder)))
+            waiting = {name: stage.settings for name, stage in plan.stages.items()}
+            for name, settings in list(waiting.items()):
+                now = time.monotonic()
+                end = now + (plan.deadline - EXIT_SECONDS - now) * time_shares(waiting, self.records)[name]
+                with open_trainer(plan.learner, name, settings, self.records[name].samples) as trainer:
+                    restore_optimisers(trainer.optimisers, plan.optimiser)
+                    plan.optimiser.clear()
+                    self._stage(name, trainer, _Clock(time.monotonic(), end, self.records[name].progress))
+                del waiting[name], trainer
+                if self.signal:
+                    return
 
-    def _update(self, algorithm: CachedRecurrentPPO) -> float:
-        """One rollout and the update on it. Gives the seconds that they took."""
-        status, rollout = self.status, self.plan.recipe.stages.ppo.rollout
-        start, done, optimiser_steps = time.monotonic(), status.progress, algorithm.optimiser_steps
-        algorithm.progress = lambda: done
-        algorithm.should_stop = lambda: self._should_stop(algorithm, updating=True)
-        algorithm.learn(
-            rollout,
-            lambda *_: not self._should_stop(algorithm, updating=False),
-            log_interval=None,  # type: ignore[arg-type]
-            reset_num_timesteps=False,
-        )
-        seconds = time.monotonic() - start
-        if algorithm.optimiser_steps > optimiser_steps:
-            status.updates += 1
-            status.trained_steps = algorithm.num_timesteps
-            status.steps_per_second = status.trained_steps / (time.monotonic() - self._start)
-            if algorithm.ep_info_buffer:
-                status.episode_reward = float(np.mean([episode["r"] for episode in algorithm.ep_info_buffer]))
-            if algorithm.ep_success_buffer:
-                status.success = float(np.mean(algorithm.ep_success_buffer))
-            algorithm.dump_logs(status.updates)
-        self._should_stop(algorithm, updating=False)
-        return seconds
+    def _stage(self, name: str, trainer: Trainer, clock: _Clock) -> None:
+        stage, record = self.plan.stages[name], self.records[name]
+        batch = stage.settings.batch * self.ranks.size
+        window: list[Measures] = []
+        logged = (record.progress, clock.start)
+        before, validation_seconds = record.seconds, 0.0
 
-    def _should_stop(self, algorithm: CachedRecurrentPPO, updating: bool) -> bool:
-        """Bring the status up to date and report it. The first update is made even if time has run out."""
-        status, now = self.status, time.monotonic()
-        time_share = (now - self._start) / (self._end - self._start) if now < self._end else 1.0
-        status.progress = min(1.0, max(status.trained_steps / self.plan.recipe.stages.ppo.n_timesteps, time_share))
-        status.steps, status.updating = algorithm.num_timesteps, updating
-        self.report(status)
-        return bool(status.signal or (now >= self._end and algorithm.optimiser_steps))
+        def should_stop() -> bool:
+            """A stage's first update is made even if time has run out."""
+            self.report(Status(name, record))
+            return bool(self._caught or (record.updates and clock.left() <= 0))
 
-    def _save(self, algorithm: CachedRecurrentPPO) -> None:
+        while record.progress < 1 and not self.signal:
+            # Leave time for the last validation and save, and for the micro-batch under way when time runs out.
+            micro_batch = min(trainer.micro_batch_size, stage.settings.batch) * self.ranks.size / stage.speed
+            clock.reserve = validation_seconds + 2 * self._save_seconds + micro_batch / stage.settings.passes
+            start, done = time.monotonic(), record.progress
+            if (measures := trainer.update(done, should_stop)) is not None:
+                window.append(measures)
+                record.samples += batch
+                record.updates += 1
+                self.steps += 0 if name in PRETRAINING else batch
+            now = time.monotonic()
+            # A last update that has time for only some of its epochs is still worth starting.
+            by_time = 1.0 if clock.left() < 0.7 * (now - start) else clock.share()
+            progress = min(1.0, max(done, record.samples / stage.settings.length, by_time)) if record.updates else 0.0
+            record.progress, caught, due = self.ranks.most(progress, self._caught, now >= self._next_save)
+            record.seconds, self.signal = before + now - clock.start, int(caught)
+
+            over = record.progress == 1 or bool(self.signal)
+            validating = not self.signal and int(record.progress * VALIDATIONS) > int(done * VALIDATIONS)
+            validating |= bool(due and self._next_save and not self.signal)
+            if over or due or validating or record.progress > logged[0] + LOG_PROGRESS or now > logged[1] + LOG_SECONDS:
+                self._log(name, _means(window) | {"per_second": record.samples / max(record.seconds, 1e-9)})
+                window, logged = [], (record.progress, now)
+            if validating:
+                validation_seconds = self._validate(name, trainer)
+            if over or due:
+                self._save(name, trainer)
+
+    def _log(self, name: str, measures: Measures) -> None:
+        record = self.records[name]
+        record.measures = record.measures | {key: value for key, value in measures.items() if math.isfinite(value)}
+        if self._journal:
+            self._journal.write(name, record.samples, record.seconds, measures)
+
+    def _validate(self, name: str, trainer: Trainer) -> float:
+        """Gives the seconds that it took."""
+        start, record = time.monotonic(), self.records[name]
+        if self._journal:
+            measures, pictures = trainer.validate()
+            self._journal.show(name, record.samples, pictures)
+            record.measures = {key: value for key, value in record.measures.items() if not key.startswith("val/")}
+            self._log(name, {f"val/{key}": float(value) for key, value in measures.items()})
+            self.report(Status(name, record, validated=True))
+        return time.monotonic() - start
+
+    def _save(self, name: str, trainer: Trainer) -> None:
         plan, start = self.plan, time.monotonic()
-        assert algorithm.env is not None
-        header = Header(
-            network=plan.network,
-            protocol=plan.protocol,
-            env_id=plan.recipe.env,
-            env_kwargs=plan.recipe.env_kwargs,
-            steps=self.status.trained_steps,
-            name=self.name,
-            recipe=msgspec.to_builtins(plan.recipe),
-            data=algorithm.env.env_method("describe")[0],
-            seed=plan.seed,
-            progress={"ppo": self.status.progress},
-            versions={package: importlib.metadata.version(package) for package in PACKAGES},
-        )
-        save_checkpoint(self.folder / CHECKPOINT, header, algorithm.policy.parts().state_dict())
-        # Leave time for the last save, and for the micro-batch that is under way when time runs out.
-        ppo = plan.recipe.stages.ppo
-        micro_batch = min(algorithm.micro_batch_size, ppo.rollout) / plan.steps_per_second / ppo.n_epochs
-        self._end = plan.deadline - EXIT_SECONDS - 2 * (time.monotonic() - start) - micro_batch
+        plan.learner.heads[name] = trainer.heads()
+        if self.ranks.leads:
+            seconds_left = max(0.0, plan.deadline - start) if plan.deadline < math.inf else None
+            header = msgspec.structs.replace(plan.header, steps=self.steps, stages=self.records, time_left=seconds_left)
+            optimiser = optimiser_state(trainer.optimisers if self.records[name].progress < 1 else ())
+            weights, heads = plan.learner.parts.state_dict(), plan.learner.heads
+            save_checkpoint(self.folder / CHECKPOINT, header, weights, heads, optimiser)
+        self._save_seconds = time.monotonic() - start
+        self._next_save = time.monotonic() + plan.asked.save_every
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
         """Ctrl-C and SIGTERM stop the run between two optimiser steps, and it is saved. A second one is not caught."""
 
         def stop(number: int, _: object) -> None:
-            self.status.signal = number
+            self._caught = number
             signal.signal(number, before[number])
 
         before = {int(number): signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -136,3 +170,7 @@ class Run:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler)
+
+
+def _means(rows: list[Measures]) -> Measures:
+    return {name: statistics.fmean(row[name] for row in rows if name in row) for name in (rows[-1] if rows else ())}

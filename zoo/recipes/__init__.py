@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -47,13 +48,32 @@ def find_recipe(name: str, beside: Path = Path()) -> Path:
     return path
 
 
-def load_recipe(name: str) -> Recipe:
-    """A shipped recipe or a YAML file, laid over the one that it `extends`, and checked."""
+def load_recipe(name: str, changes: Mapping[str, Any] | None = None) -> Recipe:
+    """A shipped recipe or a YAML file, laid over the one that it `extends`, and checked.
+
+    `changes` come last, under dotted keys such as `stages.ppo.n_envs`.
+    """
     path = find_recipe(name)
+    fields = _read(path, ())
+    for dotted, value in (changes or {}).items():
+        for key in reversed(dotted.split(".")):
+            value = {key: value}
+        fields = _merge(fields, value)
     try:
-        return msgspec.convert(_read(path, ()), Recipe, strict=False)
+        return msgspec.convert(fields, Recipe, strict=False)
     except msgspec.ValidationError as error:
         raise ImageNavError(f"Bad recipe {path}: {error}. {FOLDER / 'debit-l.yaml'} shows the keys.") from None
+
+
+def parse_change(text: str) -> tuple[str, Any]:
+    """`stages.ppo.n_envs:8`, with the value read as in a recipe."""
+    key, _, value = text.partition(":")
+    try:
+        if key and value:
+            return key, yaml.load(value, _Loader)
+    except (ValueError, yaml.YAMLError):
+        pass
+    raise ImageNavError(f"Cannot read the change {text!r}: write it as key:value, for example stages.ppo.n_envs:8.")
 
 
 def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:

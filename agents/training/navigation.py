@@ -1,0 +1,150 @@
+"""The stages that play episodes: PPO, and DAgger on the same rollouts."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import VecEnv
+
+from agents.baselines.scripted import Oracle
+from agents.debit.extractor import DEBiTExtractor
+from agents.loading import load_agent
+from agents.training import memory
+from agents.training.dagger import DAgger, Taught
+from agents.training.optimiser import Measures, ShouldStop
+from agents.training.ppo import CachedRecurrentPPO
+from agents.training.recipe import DAggerSettings, PPOSettings, RolloutSettings
+from agents.training.trainer import Learner, Trainer
+from agents.training.vec_env import make_vec_env
+
+
+class RolloutTrainer(Trainer):
+    def __init__(
+        self,
+        learner: Learner,
+        settings: RolloutSettings,
+        seed: int,
+        kind: type[CachedRecurrentPPO],
+        envs: VecEnv,
+        **options: Any,
+    ) -> None:
+        self.settings, self.envs = settings, envs
+        self.micro_batch_size = settings.micro_batch_size or 1
+        if isinstance(extractor := learner.parts["extractor"], DEBiTExtractor):
+            extractor.set_trained(encoder=not learner.network.frozen, adapters=True)
+        self.algorithm = kind(
+            "GRUPolicy",
+            envs,
+            n_steps=settings.n_steps,
+            n_epochs=settings.n_epochs,
+            gamma=settings.gamma,
+            gae_lambda=settings.gae_lambda,
+            vf_coef=settings.vf_coef,
+            max_grad_norm=settings.max_grad_norm,
+            learning_rate=_schedule(settings, settings.learning_rate),
+            batch_size=settings.n_steps * math.ceil(settings.n_envs / settings.n_minibatches),
+            policy_kwargs={"parts": learner.parts, "precision": learner.recipe.precision},
+            seed=seed,
+            device=learner.ranks.device,
+            ranks=learner.ranks,
+            **options,
+        )
+        self.algorithm.set_logger(Logger(None, []))
+        self.optimisers = [self.algorithm.policy.optimizer]
+
+    def update(self, progress: float, should_stop: ShouldStop) -> Measures | None:
+        algorithm = self.algorithm
+        before = algorithm.optimiser_steps
+        algorithm.progress, algorithm.should_stop = lambda: progress, should_stop
+        algorithm.micro_batch_size = self.micro_batch_size
+        algorithm.logger.dump()
+        algorithm.learn(1, lambda *_: not should_stop(), log_interval=None, reset_num_timesteps=False)  # type: ignore[arg-type]
+        if algorithm.optimiser_steps == before:
+            return None
+        measures = {name.removeprefix("train/"): float(value) for name, value in algorithm.logger.name_to_value.items()}
+        return measures | self._episode_measures()
+
+    def footprint(self) -> memory.Footprint:
+        device = self.algorithm.device
+        sample = {
+            key: torch.tensor(value, device=device) for key, value in self.envs.observation_space.sample().items()
+        }
+        return memory.policy_footprint(self.algorithm.policy, {key: value[None] for key, value in sample.items()})
+
+    def rehearse(self) -> float:
+        algorithm = self.algorithm
+        algorithm.micro_batch_size = self.micro_batch_size
+        for _ in range(2):  # The first pass loads scenes and compiles kernels.
+            start = time.monotonic()
+            algorithm.play()
+            played = time.monotonic()
+            algorithm.accumulate_gradients(np.arange(algorithm.n_envs))
+        return played - start + algorithm.n_epochs * (time.monotonic() - played)
+
+    def close(self) -> None:
+        self.algorithm.policy.zero_grad()
+        self.envs.close()
+
+    def _episode_measures(self) -> Measures:
+        """Means over each rank's last hundred episodes."""
+        episodes, successes = self.algorithm.ep_info_buffer or (), self.algorithm.ep_success_buffer or ()
+        sums = self.algorithm.ranks.means(
+            {
+                "count": len(episodes),
+                "reward": sum(float(episode["r"]) for episode in episodes),
+                "episode_length": sum(int(episode["l"]) for episode in episodes),
+                "success": sum(successes),
+            }
+        )
+        count = sums.pop("count")
+        return {name: total / count for name, total in sums.items()} if count else {}
+
+
+class PPOTrainer(RolloutTrainer):
+    def __init__(self, learner: Learner, settings: PPOSettings, seed: int) -> None:
+        super().__init__(
+            learner,
+            settings,
+            seed,
+            CachedRecurrentPPO,
+            _open_envs(learner, settings),
+            clip_range=_schedule(settings, settings.clip_range),
+            ent_coef=settings.ent_coef,
+            normalize_advantage=settings.normalize_advantage,
+        )
+
+
+class DAggerTrainer(RolloutTrainer):
+    def __init__(self, learner: Learner, settings: DAggerSettings, seed: int) -> None:
+        if settings.teacher == "oracle":
+            envs = _open_envs(learner, settings)
+            self.taught = Taught(envs, Oracle(envs.unwrapped.core))  # type: ignore[attr-defined]
+        else:
+            teacher = load_agent(settings.teacher, learner.ranks.device, learner.recipe.precision)
+            sensors = {key: value for key, value in teacher.env_kwargs.items() if key == "sensors"}
+            self.taught = Taught(_open_envs(learner, settings, **sensors), teacher)
+            if teacher.protocol != learner.protocol:
+                self.notes = [f"The teacher {settings.teacher} was trained under another protocol."]
+        self.teacher_until = settings.teacher_until
+        super().__init__(learner, settings, seed, DAgger, self.taught, normalize_advantage=False)
+
+    def update(self, progress: float, should_stop: ShouldStop) -> Measures | None:
+        self.taught.share = 1 - progress / self.teacher_until if progress < self.teacher_until else 0.0
+        measures = super().update(progress, should_stop)
+        if measures is None:
+            return None
+        del measures["clip_range"]
+        return measures | {"teacher_share": self.taught.share}
+
+
+def _schedule(settings: RolloutSettings, start: float) -> LinearSchedule:
+    return LinearSchedule(start, 0 if settings.linear_decay else start, end_fraction=1)
+
+
+def _open_envs(learner: Learner, settings: RolloutSettings, **changes: Any) -> VecEnv:
+    recipe, ranks = learner.recipe, learner.ranks
+    return make_vec_env(recipe.env, settings.n_envs, **recipe.env_kwargs | changes, part=(ranks.rank, ranks.size))

@@ -1,0 +1,100 @@
+"""Where a run starts from: which stages it has, which network, and which weights."""
+
+import math
+from collections.abc import Mapping
+
+import msgspec
+from torch import Tensor, nn
+
+from agents.baselines.resnets import EARLY_FUSION, SIAMESE
+from agents.debit.official import BINOCULAR
+from agents.debit.sizes import Architecture, MatcherShape, architecture_of
+from agents.loading import Checkpoint, Network, Shape
+from agents.training.recipe import PRETRAINING, STAGES, Recipe, Stages
+from imagenav_gym.errors import ImageNavError, check_options
+
+BY_ACTION = ("actor.weight", "actor.bias", "extractor.action_embedding.weight")
+"""The tensors with a row for each action."""
+BASELINES: dict[str, Shape] = {"siamese": SIAMESE, "early-fusion": EARLY_FUSION}
+
+
+def choose_stages(recipe: Recipe, source: Checkpoint | None) -> Stages:
+    """Those of the recipe that are wanted, and that `source` has not been through, shortened as `steps` asks."""
+    check_options([*recipe.skip, *recipe.only], STAGES)
+    stages = recipe.stages.present()
+    if absent := [name for name in recipe.only if name not in stages]:
+        raise ImageNavError(f"This recipe has no {absent[0]} stage. It has: {', '.join(stages)}.")
+    if recipe.steps:
+        if not recipe.stages.ppo:
+            raise ImageNavError("-n counts PPO's steps, and this recipe has no ppo stage. Use --time or --set.")
+        share = min(1, recipe.steps / recipe.stages.ppo.length)
+        stages = {name: stage.with_length(math.ceil(stage.length * share)) for name, stage in stages.items()}
+        stages["ppo"] = stages["ppo"].with_length(recipe.steps)
+    behind = pretraining_behind(source) if source else ()
+    names = [name for name in recipe.only or stages if name not in recipe.skip and (recipe.only or name not in behind)]
+    if not names:
+        raise ImageNavError("No stage is left to run. Skip fewer, or name one with --only.")
+    return Stages().but(**{name: stages[name] for name in names})
+
+
+def pretraining_behind(source: Checkpoint) -> tuple[str, ...]:
+    """The pre-training stages that would undo or repeat what these weights have learnt."""
+    reached = source.header.reached()
+    if source.header.navigates or reached.get("rpev") == 1:
+        return PRETRAINING
+    return ("croco",) if reached.get("croco") == 1 or "rpev" in reached else ()
+
+
+def takes_policy(recipe: Recipe, source: Checkpoint | None) -> bool:
+    """Whether the run goes on from a whole agent, rather than from its binocular encoder or from nothing."""
+    return bool(source and source.header.navigates and not recipe.encoder_only)
+
+
+def choose_network(recipe: Recipe, actions: int, source: Checkpoint | None) -> Network:
+    """The recipe's network. Its binocular encoder is frozen only if something pre-trains it."""
+    agent, pretraining = recipe.agent, [name for name in recipe.stages.present() if name in PRETRAINING]
+    if recipe.continues and not source:
+        raise ImageNavError(
+            f"This recipe goes on from a trained agent. Train {recipe.continues}, then add --pretrained with its run"
+            " folder; a released DEBiT checkpoint of that size serves too."
+        )
+    shape = BASELINES.get(agent.model) or architecture_of(agent.size)
+    if not isinstance(shape, Architecture):
+        if pretraining or agent.adapters or recipe.encoder_only:
+            raise ImageNavError(f"The {agent.model} model has no binocular encoder to pre-train, adapt or take alone.")
+    elif "croco" in pretraining and isinstance(shape.binocular, MatcherShape):
+        raise ImageNavError(f"Size {agent.size} has no croco stage. Leave it out, or choose t, s, b or l.")
+    frozen = agent.freeze and isinstance(shape, Architecture) and bool(pretraining or source)
+    network = Network(shape, agent.adapters, agent.hidden_size, actions, frozen)
+    if source:
+        _require_fit(recipe, network, source)
+    if source and takes_policy(recipe, source):
+        return msgspec.structs.replace(network, extractor=source.header.network.extractor)
+    return network
+
+
+def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
+    theirs, name = source.header.network, recipe.pretrained
+    encoders = [getattr(network.extractor, "binocular", type(network.extractor)) for network in (theirs, ours)]
+    if not source.header.reached():
+        raise ImageNavError(f"{name} was stopped before it had learnt anything. Finish it with --resume.")
+    if encoders[0] != encoders[1]:
+        raise ImageNavError(f"{name} holds {encoders[0]}, and the recipe needs {encoders[1]}. Choose its own size.")
+    if theirs.adapters and not ours.adapters and source.header.navigates:
+        raise ImageNavError(f"{name} has trained adapters, and the recipe has none. Choose its -adapted twin.")
+    if takes_policy(recipe, source) and theirs.hidden_size != ours.hidden_size:
+        raise ImageNavError(f"{name} has hidden_size {theirs.hidden_size}. Set the same, or add --encoder-only.")
+
+
+def take_weights(parts: nn.ModuleDict, weights: Mapping[str, Tensor], whole: bool, name: object) -> None:
+    """Load a whole policy or its binocular encoder. Adapters and actions that `weights` lack stay as they are."""
+    ours = {key: value for key, value in parts.state_dict().items() if whole or key.startswith(BINOCULAR)}
+    for key, value in ours.items():
+        theirs = weights.get(key)
+        if theirs is None and ".adapter." in key:
+            continue
+        if theirs is not None and key in BY_ACTION:
+            value, theirs = value[: len(theirs)], theirs[: len(value)]
+        if theirs is None or theirs.shape != value.shape:
+            raise ImageNavError(f"{name} is damaged: its {key} is missing or has another shape. Copy it again.")
+        value.copy_(theirs)

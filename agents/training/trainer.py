@@ -1,0 +1,62 @@
+"""What a run asks of each stage, and what the stages share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import nn
+from torch.optim import Optimizer
+
+from agents.layers.extractor import Tensors
+from agents.loading import Network
+from agents.training.memory import Footprint
+from agents.training.optimiser import Measures, ShouldStop
+from agents.training.ranks import Ranks
+from agents.training.recipe import Recipe
+from imagenav_gym.protocols import Protocol
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The one network that every stage trains, and where it learns."""
+
+    recipe: Recipe
+    protocol: Protocol
+    network: Network
+    parts: nn.ModuleDict
+    """As `GRUPolicy.parts`."""
+    heads: dict[str, Tensors]
+    """By stage, the state dict of the layers that only that stage has."""
+    ranks: Ranks
+
+
+class Trainer(ABC):
+    """One stage at work. The run decides when it stops, and logs and saves for it."""
+
+    optimisers: Sequence[Optimizer]
+    micro_batch_size: int
+    notes: Sequence[str] = ()
+    """What the user should know before it starts."""
+
+    @abstractmethod
+    def update(self, progress: float, should_stop: ShouldStop) -> Measures | None:
+        """Learn from one fresh batch, with schedules at `progress`. None if it stopped before changing a weight."""
+
+    @abstractmethod
+    def footprint(self) -> Footprint: ...
+
+    @abstractmethod
+    def rehearse(self) -> float:
+        """The seconds that an update would take. No weight changes."""
+
+    def validate(self) -> tuple[Measures, dict[str, np.ndarray]]:
+        """Measures and pictures, if the stage has any beside those of its updates."""
+        return {}, {}
+
+    def heads(self) -> Tensors:
+        """The weights of the layers that only this stage has."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the stage has opened."""

@@ -1,0 +1,4 @@
+extends: debit-l-adapted-instance
+continues: debit-b
+agent:
+  size: b
