@@ -23,9 +23,9 @@ def read_json(path: Path, shape: Any = Any) -> Any:
                 if len(data) > MAX_JSON_BYTES:
                     raise ValueError(f"it holds more than {MAX_JSON_BYTES >> 30} GiB")
         try:
-            return msgspec.json.decode(data, type=shape)
+            return msgspec.json.decode(data, type=shape, strict=False)
         except msgspec.DecodeError:  # habitat-lab can write NaN and Infinity, which only Python's slower parser takes
-            return msgspec.convert(json.loads(data), shape)
+            return msgspec.convert(json.loads(data), shape, strict=False)
     except msgspec.ValidationError:
         raise
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:

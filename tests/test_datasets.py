@@ -46,6 +46,7 @@ def listed(env_id, **options):
     [
         ("a.json.gz", {"episodes": [record()]}),
         ("a.json.gz", [record()]),
+        ("a.json", {"episodes": [record(0.0, start_rotation=["0", "1", "0", "0"])], "goals": None}),
         ("a.json.gz", [record(info={"geodesic_distance": math.inf, "ratio": math.nan})]),
         ("a.json", b"\xef\xbb\xbf" + json.dumps({"episodes": [record()]}, indent=1).replace("\n", "\r\n").encode()),
         ("a.json", {"episodes": [record("0", info={"x": 1}, shortest_paths=None)], "category_to_id": {}}),

@@ -1,4 +1,8 @@
+import importlib.util
 import multiprocessing
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -146,3 +150,18 @@ def test_a_forked_child_draws_after_its_parent():
 def test_bad_cameras_are_refused(fields):
     with pytest.raises(ImageNavError, match="must be"):
         Camera(**fields)
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton comes with PyTorch's CUDA build")
+@pytest.mark.parametrize(("interpret", "verdict"), [("", "compiles"), ("1", "matches")])
+def test_triton_takes_the_same_source(interpret, verdict):
+    command, variables = [sys.executable, "-m", "tests.triton_kernel"], os.environ | {"TRITON_INTERPRET": interpret}
+    done = subprocess.run(command, env=variables, cwd=DATA.parents[1], capture_output=True, text=True)
+    assert done.stdout.split() == [verdict], done.stderr
+
+
+def test_a_resized_camera_keeps_both_fields_of_view():
+    """The wall fills exactly the middle half of a 90° view, and a quarter of this one's height."""
+    camera = Camera(30, 60, 90).resized(16, 8)
+    depth = make_renderer("cpu").render(Scene.from_parts([wall(2)]), camera, [[0, 0, 0]], [AHEAD]).depth[0]
+    np.testing.assert_allclose(depth, np.pad(np.full((2, 8), 2), [(3, 3), (4, 4)]), atol=1e-5)

@@ -40,6 +40,10 @@ class _Info(msgspec.Struct, gc=False):
     geodesic_distance: float | None = None
     difficulty: str | int | float | None = None
 
+    @property
+    def label(self) -> str | None:
+        return None if self.difficulty is None else sys.intern(str(self.difficulty).strip().lower())
+
 
 class _Record(msgspec.Struct, gc=False, omit_defaults=True):
     """The keys of an episode that matter here. Others are ignored."""
@@ -87,7 +91,7 @@ class FileEpisodes(Sequence[Episode]):
 
     def __init__(self, path: Path, task: Task, locate: Locate, extra: bool = True) -> None:
         file = _read_file(path)
-        records = [record for record in file.episodes if extra or (record.info or NO_INFO).difficulty != "extra"]
+        records = [record for record in file.episodes if extra or (record.info or NO_INFO).label != "extra"]
         sources = {scene_id: locate(scene_id, path) for scene_id in dict.fromkeys(one.scene_id for one in records)}
         records = [record for record in records if sources[record.scene_id]]
         goals = file.goals or {}
@@ -108,8 +112,7 @@ class FileEpisodes(Sequence[Episode]):
             numbers.extend((*pose, (record.info or NO_INFO).geodesic_distance or 0, record.goal_image_id or 0))
         self._numbers = np.array(numbers).reshape(-1, 12)
         folder = next((name for name in DIFFICULTIES for up in path.parents[:2] if up.name.endswith(f"_{name}")), None)
-        labels = ((record.info or NO_INFO).difficulty for record in records)
-        self._labels = [folder if label is None else sys.intern(str(label)) for label in labels]
+        self._labels = [(record.info or NO_INFO).label or folder for record in records]
 
     def __len__(self) -> int:
         return len(self._ids)

@@ -56,8 +56,7 @@ LAYOUTS = {
         "{split}/*/*.basis.glb",
         ("imagenav/hm3d/v1",),
         "Request access at https://aihabitat.org/datasets/hm3d/ and unpack the habitat archives there, one folder "
-        "for each split. The example scenes at https://github.com/matterport/habitat-matterport-3dresearch need no "
-        "account",
+        "for each split. The example scenes need no account: python -m imagenav_gym download",
     ),
     "gibson": Layout(
         "Gibson",
