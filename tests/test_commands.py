@@ -296,5 +296,5 @@ def test_play_shows_what_the_keys_do(press, capsys, env_id, actions):
 
 def test_play_names_the_extra_that_it_needs(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygame", None)
-    with pytest.raises(ImageNavError, match=r"imagenav-gym\[play\]"):
+    with pytest.raises(ImageNavError, match="the extra `play`"):
         command("play")

@@ -137,6 +137,12 @@ def test_generated_gibson_splits_share_no_scene(tmp_path):
         assert listed("ImageNav-Gibson-v0", split=split, data_root=tmp_path, episodes_per_scene=1) == [(name, 0)]
 
 
+def test_a_split_is_on_disk_if_the_scenes_of_its_episodes_are(tmp_path):
+    place_house_a(tmp_path / "scene_datasets/gibson/Flat.glb")
+    write(tmp_path / "datasets/imagenav/gibson/v1/val/val.json.gz", [record(4, "gibson/Flat.glb")])
+    assert listed("ImageNav-Gibson-v0", data_root=tmp_path, default_split="val") == [("Flat", 4)]
+
+
 def test_with_no_data_an_hm3d_id_says_what_to_do(tmp_path):
     with pytest.raises(ImageNavError) as error:
         gym.make("ImageNav-HM3D-v0", data_root=tmp_path)

@@ -5,12 +5,13 @@ import os
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn
 from rich.table import Table
 
 from agents.evaluation.evaluator import evaluate
 from agents.evaluation.results import Result, mean_metrics, write_result
 from imagenav_gym.cli import parse_pairs, run
+from imagenav_gym.commands.options import progress_bar
 from imagenav_gym.datasets.episodes import DIFFICULTIES
 from imagenav_gym.errors import ImageNavError
 
@@ -72,9 +73,7 @@ def main() -> None:
     env_kwargs = parse_pairs(arguments.env_kwargs) | ({"split": arguments.split} if arguments.split else {})
     if arguments.output:
         prepare_output(arguments.output)
-    errors = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
+    with progress_bar(MofNCompleteColumn()) as progress:
         task = progress.add_task("Playing", total=None)
         result = evaluate(
             arguments.agent,

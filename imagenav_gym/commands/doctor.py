@@ -90,7 +90,7 @@ def _software() -> Iterator[Finding]:
     yield from map(_backend, BACKENDS)
     yield _gpu()
     has_pygame = importlib.util.find_spec("pygame") is not None
-    yield "pygame", has_pygame, "for `play`" if has_pygame else "for `play`: pip install 'imagenav-gym[play]'"
+    yield "pygame", has_pygame, "for `play`" if has_pygame else "for `play`: pip install pygame-ce"
 
 
 def _backend(name: str) -> Finding:

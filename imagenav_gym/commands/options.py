@@ -1,22 +1,21 @@
 """Options that several commands take, and their progress bar."""
 
 import argparse
-import os
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import Progress, ProgressColumn
 
 from imagenav_gym.cli import parse_pairs
+from imagenav_gym.datasets.folders import resolve_root
 from imagenav_gym.envs.registration import DEFAULT_ENV
 
 
 def add_data_root(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data-root",
-        type=lambda text: Path(text).expanduser().absolute(),
-        default=os.environ.get("IMAGENAV_DATA") or "data",
+        type=resolve_root,
+        default="",
         metavar="FOLDER",
         help="default: $IMAGENAV_DATA, else ./data",
     )

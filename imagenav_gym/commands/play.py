@@ -87,7 +87,7 @@ def _import_pygame() -> Any:
     try:
         import pygame
     except ImportError as error:
-        raise ImageNavError("play needs pygame, from the extra `play`: pip install 'imagenav-gym[play]'") from error
+        raise ImageNavError("play needs pygame, which the extra `play` installs: pip install pygame-ce") from error
     return pygame
 
 

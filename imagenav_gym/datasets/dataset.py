@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from imagenav_gym import houses
-from imagenav_gym.datasets.episode_files import FileEpisodes, episode_files, json_stem, split_by_scene
+from imagenav_gym.datasets.episode_files import FileEpisodes, episode_files, json_stem, scenes_named, split_by_scene
 from imagenav_gym.datasets.episodes import EpisodeSet, Shard
 from imagenav_gym.datasets.folders import (
     INSTANCE_LAYOUTS,
@@ -19,6 +19,7 @@ from imagenav_gym.datasets.folders import (
     SceneFinder,
     base_split,
     instance_version,
+    resolve_root,
 )
 from imagenav_gym.datasets.instances import GeneratedInstanceEpisodes
 from imagenav_gym.datasets.sampling import GeneratedImageNavEpisodes
@@ -79,7 +80,7 @@ def open_dataset(
     part: tuple[int, int] = (0, 1),
 ) -> Dataset:
     """Check that the data is there, without loading it. `ImageNavEnv` describes the options."""
-    root = Path(data_root or os.environ.get("IMAGENAV_DATA") or "data").expanduser().absolute()
+    root = resolve_root(data_root)
     chosen = None if scenes is None else list(_as_list(scenes))
     if chosen == [] or not (dataset or chosen or episodes):
         raise ImageNavError('No scenes are given. Pass scenes=["flat.glb"], or use ImageNav-Houses-v0 as it is.')
@@ -147,11 +148,12 @@ def _require_scenes(layout: Layout, root: Path) -> None:
 
 def _splits_on_disk(layout: Layout, root: Path) -> list[str]:
     """The splits that can be played. Episodes are a small download, so many users have those of absent scenes."""
-    with_episodes, names = {}, {source.name for source in layout.scenes(root)}
-    for split in SPLIT_NAMES:
-        files = [file for path in layout.episodes(root, split) for group in episode_files(path) for file in group]
-        with_episodes[split] = any(json_stem(file) in names for file in files)
-    return [split for split in SPLIT_NAMES if with_episodes[split] or layout.scenes(root, split)]
+    names = {source.name for source in layout.scenes(root)}
+    return [
+        split
+        for split in SPLIT_NAMES
+        if layout.scenes(root, split) or any(names & scenes_named(path) for path in layout.episodes(root, split))
+    ]
 
 
 def _choose_split(layout: Layout, root: Path, default: str) -> str:

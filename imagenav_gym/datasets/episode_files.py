@@ -79,6 +79,13 @@ def episode_files(path: Path) -> tuple[list[Path], list[Path]]:
     return (index, content) if index or content else ([], files)
 
 
+def scenes_named(path: Path) -> set[str]:
+    """The names of the scenes in a split's episodes, without reading the files of one scene each."""
+    indices, per_scene = episode_files(path)
+    scene_ids = {record.scene_id for index in indices for record in _read_file(index).episodes}
+    return {*map(_scene_name, scene_ids), *map(json_stem, per_scene)}
+
+
 def json_stem(path: Path) -> str:
     return path.name.removesuffix(".gz").removesuffix(".json").removesuffix(".basis")
 
@@ -193,7 +200,11 @@ def _write(path: Path, episodes: Iterable[Episode], split: str) -> None:
 
 @functools.lru_cache(1024)
 def _goal_key(scene_id: str, object_id: int | str) -> str:
-    return f"{scene_name(PureWindowsPath(scene_id).name)}_{object_id}"  # that kind of path takes either separator
+    return f"{_scene_name(scene_id)}_{object_id}"
+
+
+def _scene_name(scene_id: str) -> str:
+    return scene_name(PureWindowsPath(scene_id).name)  # that kind of path takes either separator
 
 
 def _json_files(folder: Path) -> list[Path]:

@@ -16,6 +16,7 @@ from imagenav_gym.geometry import Camera
 from imagenav_gym.protocols import Protocol
 
 DIFFICULTIES = {"easy": (1.5, 3.0), "medium": (3.0, 5.0), "hard": (5.0, 10.0)}  # geodesic metres
+KEPT_SHARDS = 20  # loaded, beside those that environments are playing
 
 Point = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -99,7 +100,7 @@ class EpisodeSet:
         self.shards = [shard for _, shard in shards]
         self.origin = origin  # "generated", or the files that were read
         self._starts = [0]  # the index of each shard's first episode, as far as is known
-        self._last: tuple[int, Sequence[Episode]] = (-1, ())
+        self._kept: dict[int, Sequence[Episode]] = {}  # used longest ago first
 
     def __len__(self) -> int:
         self._count_past(math.inf)
@@ -124,9 +125,10 @@ class EpisodeSet:
         return 0 <= index < self._starts[-1]
 
     def load(self, shard: int) -> Sequence[Episode]:
-        if self._last[0] != shard:
-            self._last = shard, self.shards[shard]()
-        return self._last[1]
+        self._kept[shard] = self._kept.pop(shard) if shard in self._kept else self.shards[shard]()
+        if len(self._kept) > KEPT_SHARDS:
+            del self._kept[next(iter(self._kept))]
+        return self._kept[shard]
 
     def _count_past(self, index: float) -> None:
         while self._starts[-1] <= index and len(self._starts) <= len(self.shards):

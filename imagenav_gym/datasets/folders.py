@@ -1,5 +1,6 @@
 """Where Habitat keeps each data set, under a data root."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -116,6 +117,10 @@ def instance_version(root: Path, version: int | str | None, episodes: Path | Non
         ),
     ]
     return next((number for test in tests for number in INSTANCE_LAYOUTS if test(number)), 3)
+
+
+def resolve_root(data_root: str | os.PathLike[str] | None = None) -> Path:
+    return Path(data_root or os.environ.get("IMAGENAV_DATA") or "data").expanduser().absolute()
 
 
 def base_split(split: str) -> str:

@@ -32,7 +32,7 @@ class Schedule:
     """Deals every episode once a round, in a seeded order.
 
     Changing scene is costly, so as in Habitat an environment stays in one for `steps_per_scene` steps, if it has
-    episodes for so long. Only the shards that are being played are held in memory.
+    episodes for so long. A shard is loaded when it is first played.
     """
 
     def __init__(self, episodes: EpisodeSet, steps_per_scene: int, seed: int | Sequence[int] | None) -> None:
