@@ -243,12 +243,12 @@ def open_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
         )
     if not is_pth(path):
         return read_checkpoint(path)
-    architecture, weights, stages, steps = read_official(path)
+    architecture, weights, heads, stages, steps = read_official(path)
     actions, hidden_size = weights["actor.weight"].shape if "ppo" in stages else (0, 0)
     records = {name: StageRecord(progress=1.0) for name in stages}
     network = Network(architecture, False, hidden_size, actions)
     header = Header(network, PRESETS["debit-released"], DEFAULT_ENV, steps=steps, name=path.stem, stages=records)
-    return Checkpoint(path, header, weights, official=True)
+    return Checkpoint(path, header, weights, heads, official=True)
 
 
 def load_encoder(source: str | os.PathLike[str]) -> dict[str, Any]:

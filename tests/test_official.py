@@ -58,6 +58,7 @@ def files(tmp_path_factory):
     ]
     croco = {key: value for key, value in encoders[1].items() if not key.startswith("head")}
     croco |= {"mask_token": torch.ones(1, 1, 32), "prediction_head.weight": torch.ones(768, 32)}
+    croco["prediction_head.bias"] = torch.ones(768)
     torch.save({"state_dict": agent, "extra_state": {"step": 1000}}, folder / "agent.pth")
     torch.save({"model": encoders[0]}, folder / "encoder.pth")
     torch.save({"model": croco}, folder / "CroCo.pth")
@@ -144,6 +145,12 @@ def test_training_goes_on_from_where_a_file_left_off(files, tmp_path, name, opti
         torch.testing.assert_close(
             run.weights["gru.weight_hh_l0"], source.weights["gru.weight_hh_l0"], atol=2e-3, rtol=0
         )
+
+
+def test_croco_can_be_trained_further_with_its_own_heads(files, tmp_path):
+    command = [*tiny_recipe(tmp_path, size=SMALL), "--only", "croco", "--pretrained", str(files / "CroCo.pth")]
+    for name, value in read_checkpoint(train.main(command) / CHECKPOINT).heads["croco"].items():
+        assert 0 < (value - 1).abs().max() < 0.01, name
 
 
 def test_mistakes_are_explained(files, tmp_path):

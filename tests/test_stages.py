@@ -75,9 +75,12 @@ def test_an_encoder_that_nothing_pretrains_learns_with_the_policy(tmp_path, caps
 
 
 def test_fewer_steps_shorten_every_stage_and_say_so(tmp_path, capsys):
-    records = trained(*tiny_recipe(tmp_path), "-n", 4).header.stages
-    assert [record.samples for record in records.values()] == [2, 2, 4, 4]
-    assert "-n shortens it in proportion, from 8 to 2 pairs" in capsys.readouterr().out
+    lengths = [f"stages.{key}:4000" for key in ("croco.n_pairs", "rpev.n_pairs", "dagger.n_timesteps")]
+    run = trained(*tiny_recipe(tmp_path), "-n", 4, "--set", "stages.ppo.n_timesteps:8000", *lengths)
+    assert [record.samples for record in run.header.stages.values()] == [2, 2, 2, 4]
+    output = capsys.readouterr().out
+    assert "-n shortens it in proportion, from 4,000 to 2 pairs" in output
+    assert "barely trained encoder is frozen" in output
 
 
 def test_instance_imagenav_goes_on_from_an_agent_with_four_actions(whole, tmp_path):

@@ -89,6 +89,10 @@ def _describe_start(plan: Plan) -> Rows:
         else:
             fate = "not pre-trained, so it is not frozen: it learns from scratch with the policy"
         rows.append(("Encoder", fate))
+        asked = plan.asked.stages.present()
+        shares = [stage.samples / asked[name].length for name, stage in plan.stages.items() if name in PRETRAINING]
+        if header.network.frozen and not header.reached() and max(shares, default=1) < 0.01:
+            rows.append(("Warning", "Pre-training gets under 1 % of its pairs, so a barely trained encoder is frozen."))
     return rows
 
 

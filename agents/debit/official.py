@@ -15,6 +15,7 @@ from agents.layers.resnet import ResNetShape
 from imagenav_gym.errors import ImageNavError
 
 BINOCULAR = "extractor.binocular."
+CROCO_HEADS = ("mask_token", "prediction_head.weight", "prediction_head.bias")
 ENCODER_HEAD_WIDTH, DECODER_HEAD_WIDTH = 64, 32
 """Tensors do not show the number of attention heads. These widths hold for every released size."""
 
@@ -58,6 +59,8 @@ class Official(NamedTuple):
     architecture: Architecture
     weights: dict[str, Tensor]
     """A whole policy's or, from a file that holds no agent, only the binocular encoder's."""
+    heads: dict[str, dict[str, Tensor]]
+    """CroCo's mask token and prediction head, if the file has them."""
     stages: tuple[str, ...]
     """The stages that they have been through."""
     steps: int
@@ -75,6 +78,7 @@ def read_official(path: Path) -> Official:
             weights = _converted({f"binocular_encoder.{name}": value for name, value in content["model"].items()})
             stages = ["croco", "rpev"] if "extractor.projection.weight" in weights else ["croco"]
             weights = {name: value for name, value in weights.items() if name.startswith(BINOCULAR)}
+        croco = {name: weights.pop(BINOCULAR + name) for name in CROCO_HEADS if BINOCULAR + name in weights}
         shape = ViTShape(_stack(weights, "encoder", ENCODER_HEAD_WIDTH), _stack(weights, "decoder", DECODER_HEAD_WIDTH))
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ImageNavError(
@@ -86,15 +90,15 @@ def read_official(path: Path) -> Official:
     extra = content.get("extra_state")
     steps = extra.get("step") if isinstance(extra, dict) else None
     architecture = Architecture(shape, ResNetShape(resolution=224))
-    return Official(architecture, weights, tuple(stages), steps if isinstance(steps, int) else 0)
+    return Official(
+        architecture, weights, {"croco": croco} if croco else {}, tuple(stages), steps if isinstance(steps, int) else 0
+    )
 
 
 def _converted(theirs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The embedding of the previous action needs no change: their policy looks up action + 1, our `prev_action`."""
     weights = {}
     for name, value in theirs.items():
-        if name.endswith("mask_token") or ".prediction_head." in name:
-            continue
         for old, new in RENAMES.items():
             name = re.sub(old, new, name)
         value = value.double() if name.endswith(".count") else value.float()

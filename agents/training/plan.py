@@ -108,7 +108,7 @@ def _begin(name: str, asked: Recipe, ranks: Ranks, limit: int) -> tuple[Learner,
     source = open_checkpoint(asked.pretrained) if asked.pretrained else None
     whole = start.takes_policy(asked, source)
     recipe = asked.but(stages=start.choose_stages(asked, source))
-    if source and whole and source.official and not recipe.env_kwargs.keys() & {"protocol", "input_size"}:
+    if source and whole and source.official and recipe.env.startswith("ImageNav-"):
         recipe = recipe.but(env_kwargs={"protocol": "debit-released"} | recipe.env_kwargs)
     if taken := sorted(recipe.env_kwargs.keys() & {"env_id", "n_envs", "num_envs", "seed", "part"}):
         raise ImageNavError(f"{taken[0]} is not an environment option. Use --env, --seed or the recipe's n_envs.")
@@ -169,7 +169,7 @@ def _try(learner: Learner, name: str, stage: StageSettings, done: int, limit: in
     with open_trainer(learner, name, small, done) as trainer:
         footprint = trainer.footprint()
         trainer.micro_batch_size = _micro_batch(small, footprint, limit, ranks)
-        return _Trial(footprint, small.batch / ranks.most(trainer.rehearse(), 0)[0], list(trainer.notes))
+        return _Trial(footprint, small.batch / ranks.most(trainer.rehearse())[0], list(trainer.notes))
 
 
 def _fit(

@@ -8,6 +8,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
+from agents.layers.devices import choose_device
+
 Value = TypeVar("Value")
 CPU = torch.device("cpu")
 
@@ -74,7 +76,7 @@ def join_ranks(device: torch.device) -> Iterator[Ranks]:
         yield Ranks(device=device)
         return
     if device.type == "cuda":
-        device = torch.device("cuda", distributed.get_node_local_rank())
+        device = choose_device(f"cuda:{distributed.get_node_local_rank()}")
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:

@@ -120,7 +120,8 @@ class Run:
             validating = not self.signal and int(record.progress * VALIDATIONS) > int(done * VALIDATIONS)
             validating |= bool(due and self._next_save and not self.signal)
             if over or due or validating or record.progress > logged[0] + LOG_PROGRESS or now > logged[1] + LOG_SECONDS:
-                self._log(name, _means(window) | {"per_second": record.samples / max(record.seconds, 1e-9)})
+                speed = {"per_second": record.samples / record.seconds} if record.samples else {}
+                self._log(name, _means(window) | speed)
                 window, logged = [], (record.progress, now)
             if validating:
                 validation_seconds = self._validate(name, trainer)

@@ -61,10 +61,15 @@ class SupervisedTrainer(Trainer):
         return memory.Footprint(memory.weight_bytes(self.objective), kept, sample)
 
     def rehearse(self) -> float:
+        drawing = []
+        for _ in range(4):  # Early batches open scenes, so the quickest is the typical one.
+            start = time.monotonic()
+            batch = self.objective.batch(self.settings.batch_size)
+            drawing.append(time.monotonic() - start)
         for _ in range(2):  # The first pass compiles kernels.
             start = time.monotonic()
-            self.accumulate_gradients(self.objective.batch(self.settings.batch_size))
-        return time.monotonic() - start
+            self.accumulate_gradients(batch)
+        return min(drawing) + time.monotonic() - start
 
     def heads(self) -> dict[str, Tensor]:
         return self.objective.heads.state_dict()
