@@ -13,13 +13,13 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.preprocessing import preprocess_obs
 
 from agents import DEBiTExtractor
+from agents.checkpoints import Network
 from agents.debit.matcher import BinocularMatcher, solve_pose, token_rays
 from agents.debit.sizes import SIZES
 from agents.layers.devices import choose_device, choose_precision
 from agents.layers.linear import Linear
 from agents.layers.resnet import ResNetShape, RunningNormalisation
 from agents.layers.transformer import sincos_positions
-from agents.loading import Network
 from imagenav_gym.errors import ImageNavError
 from tests.conftest import DATA
 from tests.toys import (

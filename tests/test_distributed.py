@@ -11,8 +11,8 @@ import pytest
 import torch
 
 from agents import CachedRecurrentPPO
+from agents.checkpoints import CHECKPOINT, Network, read_checkpoint
 from agents.layers.objective import Objective
-from agents.loading import CHECKPOINT, Network, read_checkpoint
 from agents.training import run
 from agents.training.ranks import ALONE, join_ranks
 from agents.training.recipe import STAGES

@@ -11,9 +11,9 @@ import pytest
 import safetensors.torch
 import torch
 
-from agents import load_agent, loading
+from agents import checkpoints, load_agent
+from agents.checkpoints import CHECKPOINT, read_checkpoint, save_checkpoint
 from agents.layers.extractor import GoalCache
-from agents.loading import CHECKPOINT, read_checkpoint, save_checkpoint
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import Protocol
 from tests.conftest import DATA
@@ -48,7 +48,7 @@ def rewrite(path, change):
         envelope = json.loads(file.metadata()["imagenav"])
     weights = safetensors.torch.load_file(SAMPLE)
     change(envelope, weights)
-    envelope["crc32"] = loading._checksum(envelope["header"], weights)
+    envelope["crc32"] = checkpoints._checksum(envelope["header"], weights)
     safetensors.torch.save_file(weights, path, {"imagenav": json.dumps(envelope)})
 
 

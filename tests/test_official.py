@@ -12,11 +12,12 @@ import pytest
 import torch
 
 from agents import DEBiTExtractor, load_agent, load_encoder
+from agents.checkpoints import CHECKPOINT, read_checkpoint
 from agents.debit.sizes import SIZES, Architecture, Stack, ViTShape
 from agents.evaluation.evaluator import evaluate
 from agents.layers.pth import read_pth
 from agents.layers.transformer import sincos_positions
-from agents.loading import CHECKPOINT, open_checkpoint, read_checkpoint
+from agents.loading import open_checkpoint
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import Protocol
 from tests.conftest import DATA

@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from agents import load_agent, make_vec_env
 from agents.baselines.scripted import Oracle
-from agents.loading import CHECKPOINT, read_checkpoint
+from agents.checkpoints import CHECKPOINT, read_checkpoint
 from agents.training import run
 from agents.training.dagger import DAgger, Taught
 from agents.training.optimiser import PretrainingOptimiser, optimiser_state, restore_optimisers

@@ -13,7 +13,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import CachedRecurrentPPO, load_agent, make_vec_env
-from agents.loading import CHECKPOINT, read_checkpoint
+from agents.checkpoints import CHECKPOINT, read_checkpoint
 from agents.training import memory, navigation, plan, run, supervised
 from agents.training.memory import GB, Footprint, cgroup_limits, choose_micro_batch
 from agents.training.ranks import ALONE

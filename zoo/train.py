@@ -16,8 +16,8 @@ from typing import Any
 import psutil
 import torch
 
+from agents.checkpoints import CHECKPOINT, Checkpoint, read_checkpoint
 from agents.layers.devices import choose_device
-from agents.loading import CHECKPOINT, Checkpoint, read_checkpoint
 from agents.training.plan import make_plan
 from agents.training.ranks import Ranks, join_ranks
 from agents.training.recipe import STAGES, Recipe

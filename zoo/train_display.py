@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.table import Column
 
-from agents.loading import NAVIGATION
+from agents.checkpoints import NAVIGATION
 from agents.training.memory import GB
 from agents.training.plan import Plan, StagePlan
 from agents.training.recipe import PRETRAINING, DAggerSettings, PretrainingSettings, RolloutSettings, StageSettings

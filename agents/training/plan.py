@@ -14,8 +14,9 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from agents.checkpoints import Checkpoint, Header, StageRecord
 from agents.layers.devices import choose_precision
-from agents.loading import Checkpoint, Header, StageRecord, open_checkpoint
+from agents.loading import open_checkpoint
 from agents.training import memory, start
 from agents.training.navigation import DAggerTrainer, PPOTrainer
 from agents.training.pretraining import croco_trainer, rpev_trainer

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from agents.loading import CHECKPOINT, StageRecord, save_checkpoint
+from agents.checkpoints import CHECKPOINT, StageRecord, save_checkpoint
 from agents.training.journal import Journal
 from agents.training.optimiser import Measures, optimiser_state, restore_optimisers
 from agents.training.plan import Plan, open_trainer, time_shares

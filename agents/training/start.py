@@ -7,9 +7,9 @@ import msgspec
 from torch import Tensor, nn
 
 from agents.baselines.resnets import EARLY_FUSION, SIAMESE
+from agents.checkpoints import Checkpoint, Network, Shape
 from agents.debit.official import BINOCULAR
 from agents.debit.sizes import Architecture, MatcherShape, architecture_of
-from agents.loading import Checkpoint, Network, Shape
 from agents.training.recipe import PRETRAINING, STAGES, Recipe, Stages
 from imagenav_gym.errors import ImageNavError, check_options
 

@@ -8,8 +8,8 @@ import numpy as np
 from torch import nn
 from torch.optim import Optimizer
 
+from agents.checkpoints import Network
 from agents.layers.extractor import Tensors
-from agents.loading import Network
 from agents.training.memory import Footprint
 from agents.training.optimiser import Measures, ShouldStop
 from agents.training.ranks import Ranks

@@ -1,0 +1,226 @@
+"""The checkpoint format.
+
+A checkpoint is one safetensors file, so it is replaced in one step and loading it runs no code. Its metadata holds,
+under the key `imagenav`, the JSON object `{"format_version": 1, "crc32": ..., "header": {...}}`; see `Header`.
+Beside the policy's tensors it may hold `heads.STAGE.*`, and `optimiser.*` while a stage is unfinished.
+
+Every release must open every earlier checkpoint. So a new field needs a default that keeps old files' behaviour, and
+renaming a field or a tensor needs a new version, with a conversion in `read_checkpoint`.
+"""
+
+import json
+import os
+import shutil
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from agents.baselines.resnets import EarlyFusionExtractor, EarlyFusionShape, SiameseExtractor, SiameseShape
+from agents.debit.extractor import DEBiTExtractor
+from agents.debit.sizes import RESOLUTION, Architecture
+from agents.layers.devices import Precision
+from agents.layers.extractor import Tensors
+from agents.layers.policy import GRUPolicy
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.protocols import Protocol, make_protocol
+
+FORMAT_VERSION = 1
+CHECKPOINT = "agent.safetensors"
+"""The checkpoint's name in a run folder."""
+NAVIGATION = ("dagger", "ppo")
+
+Shape = Architecture | SiameseShape | EarlyFusionShape
+EXTRACTORS = {Architecture: DEBiTExtractor, SiameseShape: SiameseExtractor, EarlyFusionShape: EarlyFusionExtractor}
+
+
+class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"):
+    """Enough to build a policy. An unknown field is refused, because ignoring it would give another network."""
+
+    extractor: Shape
+    adapters: bool
+    hidden_size: int
+    actions: int
+    frozen: bool = True
+    """Whether a binocular encoder stays fixed, but for its adapters, while the policy learns."""
+
+    def build(self, precision: Precision = "float32") -> GRUPolicy:
+        """A policy with random weights."""
+        image = spaces.Box(0, 255, (RESOLUTION, RESOLUTION, 3), np.uint8)
+        debit = {"adapters": self.adapters, "freeze": self.frozen} if isinstance(self.extractor, Architecture) else {}
+        return GRUPolicy(
+            spaces.Dict(rgb=image, imagegoal=image, prev_action=spaces.Discrete(self.actions + 1)),
+            spaces.Discrete(self.actions),
+            lambda _: 0.0,
+            self.hidden_size,
+            precision,
+            features_extractor_class=EXTRACTORS[type(self.extractor)],
+            features_extractor_kwargs={"size": self.extractor, **debit},
+        )
+
+    def without_weights(self, precision: Precision = "float32") -> GRUPolicy:
+        """The policy on PyTorch's meta device, where it has shapes and takes no memory."""
+        with torch.device("meta"):
+            return self.build(precision)
+
+
+class StageRecord(msgspec.Struct):
+    progress: float = 0.0
+    """The larger of the shares of samples and of time. At 1 the stage is finished."""
+    samples: int = 0
+    """Pairs or steps trained on, over all ranks."""
+    updates: int = 0
+    seconds: float = 0.0
+    measures: dict[str, float] = {}
+    """The latest of each."""
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """The file that a run took its first weights from."""
+
+    path: str
+    whole: bool
+    """Whether it took the policy too, or only the binocular encoder."""
+    progress: dict[str, float]
+    """Of each stage that those weights had begun."""
+
+
+class Header(msgspec.Struct, frozen=True):
+    """What a checkpoint says about its weights. Unknown fields are ignored."""
+
+    network: Network
+    protocol: Protocol
+    env_id: str
+    env_kwargs: dict[str, Any] = {}
+    steps: int = 0
+    """Environment steps that the policy was trained on, in this run and those that it goes on from."""
+    name: str = ""
+    """The recipe's."""
+    recipe: dict[str, Any] = {}
+    """As it was run."""
+    data: dict[str, Any] = {}
+    """The environment's description of the split, scenes and episodes trained on."""
+    seed: int | None = None
+    stages: dict[str, StageRecord] = {}
+    """Every stage of the run, begun or not."""
+    pretrained: Origin | None = None
+    time_left: float | None = None
+    """Seconds of the run's budget, if it has one."""
+    versions: dict[str, str] = {}
+
+    def reached(self) -> dict[str, float]:
+        """The progress of each stage that these weights have begun, in this run or before it."""
+        own = {name: record.progress for name, record in self.stages.items() if record.progress}
+        return (self.pretrained.progress if self.pretrained else {}) | own
+
+    @property
+    def navigates(self) -> bool:
+        """Whether the policy has been trained, and not only the binocular encoder."""
+        return any(name in NAVIGATION for name in self.reached())
+
+    def as_source(self, path: str, whole: bool) -> Origin:
+        return Origin(
+            path, whole, {name: done for name, done in self.reached().items() if whole or name not in NAVIGATION}
+        )
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    header: Header
+    weights: Tensors
+    """Named as in `GRUPolicy.parts`."""
+    heads: dict[str, Tensors] = field(default_factory=dict)
+    """By pre-training stage, the state dict of its objective's `heads`."""
+    optimiser: Tensors = field(default_factory=dict)
+    official: bool = False
+
+
+def _checksum(header: object, weights: Mapping[str, Tensor]) -> int:
+    checksum = zlib.crc32(json.dumps(header, sort_keys=True).encode())
+    for name in sorted(weights):
+        checksum = zlib.crc32(weights[name].flatten().view(torch.uint8).numpy().data, checksum)
+    return checksum
+
+
+def save_checkpoint(
+    path: Path,
+    header: Header,
+    weights: Mapping[str, Tensor],
+    heads: Mapping[str, Tensors] | None = None,
+    optimiser: Tensors | None = None,
+) -> None:
+    """Replace `path` in one step. If anything fails, the file that was there stays as it was."""
+    groups = {"": weights, "optimiser.": optimiser or {}} | {
+        f"heads.{key}.": part for key, part in (heads or {}).items()
+    }
+    weights = {
+        prefix + name: tensor.detach().cpu().contiguous()
+        for prefix, part in groups.items()
+        for name, tensor in part.items()
+    }
+    if not all(tensor.isfinite().all() for tensor in weights.values()):
+        raise ImageNavError(f"The weights are not finite, so {path} was left as it was. Lower the learning rate.")
+    fields = json.loads(msgspec.json.encode(header))
+    envelope = {"format_version": FORMAT_VERSION, "crc32": _checksum(fields, weights), "header": fields}
+    # In a folder, since safetensors writes a private temporary file beside its target, which a kill leaves behind.
+    scratch = path.with_name(f"{path.name}.partial")
+    partial = scratch / path.name
+    try:
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir()
+        safetensors.torch.save_file(weights, partial, {"imagenav": json.dumps(envelope)})
+        partial.chmod(scratch.stat().st_mode & 0o666)
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise ImageNavError(f"Cannot write {path}, which was left as it was: {error}. Is the disk full?") from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """A checkpoint file, checked against its checksum."""
+    damaged = f"{path} is damaged, or is not a checkpoint of this project"
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            envelope = json.loads((file.metadata() or {})["imagenav"])
+            newer = envelope["format_version"] > FORMAT_VERSION
+            # Copied, so that the agent does not depend on a memory-mapped file staying as it is.
+            weights = {} if newer else {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        intact = newer or envelope["crc32"] == _checksum(envelope["header"], weights)
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise ImageNavError(f"{damaged} ({type(error).__name__}: {error}). Copy it again.") from None
+    if newer:
+        raise ImageNavError(
+            f"{path} has format version {envelope['format_version']}, and this release reads up to {FORMAT_VERSION}."
+            " Upgrade imagenav-gym."
+        )
+    if not intact:
+        raise ImageNavError(f"{damaged} (its checksum is wrong). Copy it again.")
+    try:
+        header = msgspec.convert(envelope["header"], Header)
+        make_protocol(envelope["header"]["protocol"])  # Refuses rules that this release does not know.
+    except (msgspec.ValidationError, ImageNavError) as error:
+        raise ImageNavError(f"{path} holds an agent that this release does not know ({error}). Upgrade it.") from None
+    checkpoint = Checkpoint(path, header, {})
+    for name, tensor in weights.items():
+        group, _, rest = name.partition(".")
+        if group == "heads":
+            stage, _, rest = rest.partition(".")
+            checkpoint.heads.setdefault(stage, {})[rest] = tensor
+        elif group == "optimiser":
+            checkpoint.optimiser[rest] = tensor
+        else:
+            checkpoint.weights[name] = tensor
+    return checkpoint
