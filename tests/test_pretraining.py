@@ -1,6 +1,7 @@
 """Cross-view completion, relative pose with visibility, and their pictures."""
 
 import math
+import runpy
 
 import numpy as np
 import pytest
@@ -15,10 +16,12 @@ from agents.debit.pose_heads import Prediction
 from agents.debit.rpev import RelativePose, nearest_rotation
 from agents.debit.sizes import MatcherShape
 from agents.debit.vit import BinocularViT
+from agents.loading import CHECKPOINT, read_checkpoint, save_checkpoint
 from imagenav_gym.datasets.pairs import PairSampler
 from imagenav_gym.datasets.sources import HouseSeed
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import Protocol
+from tests.conftest import DATA
 from tests.toys import TINY_MATCHER, TINY_VIT
 
 TASKS = {
@@ -184,3 +187,18 @@ def test_mistakes_are_explained():
         CrossViewCompletion(vit(), sampler(), sampler(), mask_ratio=1)
     with pytest.raises(ImageNavError, match="one goal for each"):
         TASKS["nano"]().predict(np.zeros((2, 8, 8, 3), np.uint8), np.zeros((1, 8, 8, 3), np.uint8))
+
+
+def test_the_example_draws_a_runs_pictures(tmp_path, monkeypatch, capsys):
+    sample = read_checkpoint(DATA / "checkpoint_v1" / "vit.safetensors")
+    heads = {"croco": TASKS["croco"]().heads.state_dict(), "rpev": TASKS["dense"]().heads.state_dict()}
+    save_checkpoint(tmp_path / CHECKPOINT, sample.header, sample.weights, heads)
+    main = runpy.run_path(str(DATA.parents[1] / "examples" / "pretraining_pictures.py"))["main"]
+    options = ["-o", str(tmp_path), "--pairs", "20", "--env-kwargs", "scenes:[7]"]
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path), *options])
+    main()
+    assert "rpev within_1m_10deg" in capsys.readouterr().out
+    assert len(list(tmp_path.glob("*.png"))) == 4
+    monkeypatch.setattr("sys.argv", ["", str(sample.path), *options])
+    with pytest.raises(ImageNavError, match="no pre-training heads"):
+        main()

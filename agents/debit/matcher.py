@@ -52,6 +52,10 @@ class Estimate(NamedTuple):
     def visibility(self) -> Tensor:
         return self.covisibility_logits.sigmoid().mean(1)
 
+    def landed(self) -> Tensor:
+        """(batch, own token, goal token): the share of the one that is believed to be seen in the other."""
+        return (self.match_logits[..., :-1].softmax(2) * self.covisibility_logits.sigmoid()[..., None]).mT
+
 
 class Stem(nn.Module):
     """From uint8 images (batch, 3, 112, 112) to tokens."""
@@ -148,6 +152,7 @@ class BinocularMatcher(nn.Module):
         return View(*encoded.split(self.view_widths, 2))
 
     def look(self, images: Tensor) -> View:
+        """Each token predicts its own geometry, and votes on the lens and the walls."""
         tokens = self.stem(images)
         tokens = tokens + self.positions.to(tokens.dtype)
         tokens = self.encoder_norm(self.encoder(tokens + self._mix_columns(tokens)))
@@ -176,7 +181,7 @@ class BinocularMatcher(nn.Module):
         """(batch, 49, output_width): each own token, its depth, normal and share of the goal; pose and visibility."""
         own = self.view(encoded)
         _, last = self.estimate(own, self.view(goals))
-        landed = (last.match_logits[..., :-1].softmax(2) * last.covisibility_logits.sigmoid()[..., None]).mT
+        landed = last.landed()
         share = landed.sum(2, keepdim=True)
         tokens = self.decoder_norm(own.tokens + landed @ last.tokens / (1 + share))
         pair = torch.cat([last.pose, last.visibility[:, None]], 1)[:, None].expand(-1, GRID**2, -1)

@@ -13,6 +13,8 @@ from imagenav_gym.datasets.pairs import PairSampler
 
 EXAMPLES = 6
 CANDIDATES = 60
+STEPS = 10
+WALKS = 6
 LINES = 12
 GAP = 6
 MARGIN = 84
@@ -23,10 +25,16 @@ TRUE, PREDICTED, INK, PAPER, RULE = "#1a7f37", "#d1242f", "#1f2328", "#ffffff", 
 
 
 def examples(sampler: PairSampler) -> Pairs:
-    """A few fixed pairs, from as many scenes as may be, about half of whose goals' pixels are in view."""
+    """A few fixed pairs that overlap well, but not wholly."""
     pairs = Pairs.join(list(sampler.fixed(CANDIDATES)))
     chosen = np.argsort(np.abs(pairs.visibility - 0.6), kind="stable")[:EXAMPLES]
     return Pairs(*(field[chosen] for field in pairs))
+
+
+def example_walk(sampler: PairSampler) -> Pairs:
+    """Of a few fixed approaches, the one whose goal is in sight the longest."""
+    walks = (sampler.approach(STEPS, seed) for seed in range(WALKS))
+    return max(walks, key=lambda walk: (walk.visibility > VISIBLE).sum())
 
 
 def sheet(rows: Mapping[str, Sequence[np.ndarray] | np.ndarray]) -> np.ndarray:
@@ -40,6 +48,7 @@ def correspondences(pairs: Pairs, strengths: np.ndarray) -> np.ndarray:
     for images, strength in zip(pairs.images, strengths, strict=True):
         panel = Image.fromarray(np.vstack(images)).resize((side, 2 * side), Image.Resampling.BICUBIC)
         draw, strongest = ImageDraw.Draw(panel), np.sort(np.argsort(-strength.max(1))[:LINES])
+        draw.line([(0, side), (side, side)], PAPER, GAP)
         for index, patch in enumerate(strongest):
             cells = (patch % GRID, patch // GRID), divmod(GRID**2 + strength[patch].argmax(), GRID)[::-1]
             ends = [((column + 0.5) * side / GRID, (row + 0.5) * side / GRID) for column, row in cells]
@@ -91,11 +100,11 @@ def _plan(true: Sequence[np.ndarray], predicted: Sequence[np.ndarray], reach: fl
 
 
 def _bars(true: float, predicted: float, distance: float) -> np.ndarray:
-    bars, font = Image.new("RGB", (RESOLUTION, 62), PAPER), ImageFont.load_default(11)
+    bars, font = Image.new("RGB", (RESOLUTION, 68), PAPER), ImageFont.load_default(13)
     draw = ImageDraw.Draw(bars)
-    for top, name, value, colour in (0, "true", true, TRUE), (23, "predicted", predicted, PREDICTED):
+    for top, name, value, colour in (0, "true", true, TRUE), (25, "predicted", predicted, PREDICTED):
         draw.text((0, top), f"{name} {value:.2f}", colour, font)
-        draw.rectangle((0, top + 15, RESOLUTION, top + 20), RULE)
-        draw.rectangle((0, top + 15, np.nan_to_num(value) * RESOLUTION, top + 20), colour)
-    draw.text((0, 47), f"{distance:.1f} m to go", INK, font)
+        draw.rectangle((0, top + 16, RESOLUTION, top + 21), RULE)
+        draw.rectangle((0, top + 16, np.nan_to_num(value) * RESOLUTION, top + 21), colour)
+    draw.text((0, 50), f"{distance:.1f} m to go", INK, font)
     return np.asarray(bars)

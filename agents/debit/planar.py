@@ -54,6 +54,7 @@ def solve_pose(
     """The pose that best carries the goal's horizontal points and normals, (batch, count, 2), onto the own ones.
 
     Weighted least squares; `weights` (batch, count, 2) holds each point's weight, then each normal's.
+    `walls` holds the own view's and the goal's (batch, 2), and the logit of the trust in them.
     """
     point_weights, normal_weights = weights.split(1, 2)
     shares = point_weights / point_weights.sum(1, keepdim=True)

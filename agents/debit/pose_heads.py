@@ -94,7 +94,7 @@ class MatcherHeads(nn.Module):
 
     def correspondences(self, network: BinocularMatcher, images: Tensor) -> Tensor:
         _, last = network.estimate(*_look(network, images)[1:])
-        return (last.match_logits[..., :-1].softmax(2) * last.covisibility_logits.sigmoid()[..., None]).mT
+        return last.landed()
 
 
 def _look(network: BinocularMatcher, images: Tensor) -> tuple[View, View, View]:

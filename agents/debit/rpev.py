@@ -18,20 +18,19 @@ from imagenav_gym.errors import ImageNavError
 
 PAPER_WEIGHTS = {"visibility": 1.0, "translation": 1.0, "rotation": 1.0}
 DENSE_WEIGHTS = {
-    "visibility": 1.0,
+    "visibility": 2.0,
     "translation": 0.1,
     "rotation": 0.05,
     "depth": 2.0,
     "normals": 2.0,
-    "matches": 1.0,
-    "covisibility": 1.0,
+    "matches": 2.0,
+    "covisibility": 2.0,
     "walls": 1.0,
     "lens": 4.0,
     "points": 0.3,
     "level_pose": 0.3,
 }
-DENSE_VISIBLE_SHARE = 0.8
-APPROACH_STEPS = 10
+DENSE_VISIBLE_SHARE = 0.5
 
 
 def nearest_rotation(matrices: Tensor) -> Tensor:
@@ -52,7 +51,7 @@ class RelativePose(PairObjective):
     """L1 on visibility, and on translation and rotation where visibility is above the threshold.
 
     :param dense: whether to supervise each patch's geometry too; by default only nano's is
-    :param visible_share: of the training pairs. By default 0.8 with `dense`, and otherwise as they come
+    :param visible_share: of the training pairs. By default 0.5 with `dense`, and otherwise as they come
     """
 
     heads: ViTHeads | MatcherHeads
@@ -113,7 +112,7 @@ class RelativePose(PairObjective):
 
     @torch.no_grad()
     def pictures(self) -> dict[str, np.ndarray]:
-        walk, pairs = self.val_pairs.approach(APPROACH_STEPS), pictures.examples(self.val_pairs)
+        walk, pairs = pictures.example_walk(self.val_pairs), pictures.examples(self.val_pairs)
         prediction = self.predict(walk.images[:, 0], walk.images[:, 1])
         strengths = self.heads.correspondences(self.network, as_batch(pairs, self.device)["images"])  # type: ignore[arg-type]
         return {

@@ -32,7 +32,7 @@ class MatcherShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag=
     heads: int = 4
     descriptor: int = 64
     hfov: float = 90.0
-    """In degrees: turns a token's depth into a point."""
+    """In degrees: the first guess at a view's field of view, which the network learns to correct."""
 
 
 class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="debit"):

@@ -116,7 +116,7 @@ class PairSampler:
         feet = _along(visit.mesh, corners, reached, distances)
         x, _, z = (feet - _along(visit.mesh, corners, reached, distances - BINS[1])).T
         yaws = np.arctan2(x, z)
-        yaws += ((goal.yaw - yaws + math.pi) % math.tau - math.pi) * np.clip(2.5 - distances / 1.5, 0, 1)
+        yaws += ((goal.yaw - yaws + math.pi) % math.tau - math.pi) * np.clip(np.linspace(3 - count, 2, count) / 2, 0, 1)
         views = self._shoot(visit, feet, yaws, np.zeros(count))
         return Pairs.join([label_pair(view, goal, distance) for view, distance in zip(views, distances, strict=True)])
 
