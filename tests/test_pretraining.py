@@ -8,6 +8,7 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
+from agents.checkpoints import CHECKPOINT, read_checkpoint, save_checkpoint
 from agents.debit.croco import CrossViewCompletion, pixel_patches
 from agents.debit.matcher import BinocularMatcher
 from agents.debit.pairs import as_batch
@@ -16,7 +17,6 @@ from agents.debit.pose_heads import Prediction
 from agents.debit.rpev import RelativePose, nearest_rotation
 from agents.debit.sizes import MatcherShape
 from agents.debit.vit import BinocularViT
-from agents.loading import CHECKPOINT, read_checkpoint, save_checkpoint
 from imagenav_gym.datasets.pairs import PairSampler
 from imagenav_gym.datasets.sources import HouseSeed
 from imagenav_gym.errors import ImageNavError
