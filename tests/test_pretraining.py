@@ -199,6 +199,6 @@ def test_the_example_draws_a_runs_pictures(tmp_path, monkeypatch, capsys):
     main()
     assert "rpev within_1m_10deg" in capsys.readouterr().out
     assert len(list(tmp_path.glob("*.png"))) == 4
-    monkeypatch.setattr("sys.argv", ["", str(sample.path), *options])
+    save_checkpoint(tmp_path / CHECKPOINT, sample.header, sample.weights)
     with pytest.raises(ImageNavError, match="no pre-training heads"):
         main()
