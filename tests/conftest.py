@@ -10,6 +10,8 @@ SHARED = Path(__file__).parents[2] / "shared" / "reference"
 # Before the package is imported: tests keep out of the user's cache and data.
 os.environ["IMAGENAV_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" / "imagenav")
 os.environ.pop("IMAGENAV_DATA", None)
+# PyTorch's threads wait for each other by spinning, which makes small networks crawl when any core is busy.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 def recorded(name):
