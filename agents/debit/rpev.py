@@ -30,7 +30,6 @@ DENSE_WEIGHTS = {
     "points": 0.3,
     "level_pose": 0.3,
 }
-DENSE_VISIBLE_SHARE = 0.5
 
 
 def nearest_rotation(matrices: Tensor) -> Tensor:
@@ -51,7 +50,7 @@ class RelativePose(PairObjective):
     """L1 on visibility, and on translation and rotation where visibility is above the threshold.
 
     :param dense: whether to supervise each patch's geometry too; by default only nano's is
-    :param visible_share: of the training pairs. By default 0.5 with `dense`, and otherwise as they come
+    :param visible_share: of the training pairs; by default they are taken as they come
     """
 
     heads: ViTHeads | MatcherHeads
@@ -70,7 +69,7 @@ class RelativePose(PairObjective):
         heads = ViTHeads(binocular.output_width, dense) if isinstance(binocular, BinocularViT) else MatcherHeads()
         super().__init__(binocular, heads, train_pairs, val_pairs)
         self.dense = dense
-        self.visible_share = DENSE_VISIBLE_SHARE if dense and visible_share is None else visible_share
+        self.visible_share = visible_share
 
     def batch(self, size: int) -> Batch:
         return as_batch(self.train_pairs.draw(size, self.visible_share))
