@@ -14,7 +14,8 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 
 from agents import DEBiTExtractor
 from agents.checkpoints import Network
-from agents.debit.matcher import BinocularMatcher, solve_pose, token_rays
+from agents.debit.matcher import BinocularMatcher
+from agents.debit.planar import solve_pose, token_rays
 from agents.debit.sizes import SIZES
 from agents.layers.devices import choose_device, choose_precision
 from agents.layers.linear import Linear

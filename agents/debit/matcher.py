@@ -11,12 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from agents.debit.planar import XZ, carry, patch_points, solve_pose, token_rays
+from agents.debit.planar import XZ, carry, patch_points, solve_pose
 from agents.debit.sizes import GRID, MatcherShape
 from agents.layers.linear import Linear
 from agents.layers.transformer import EncoderBlock, layer_norm, sincos_positions
-
-__all__ = ["BinocularMatcher", "Estimate", "View", "solve_pose", "token_rays"]
 
 CELL = 4
 """The side, in pixels, of what the stem's first layer sees."""
