@@ -29,6 +29,7 @@ def test_the_oracle_solves_every_val_episode():
     result = evaluate("oracle")
     assert [row.index for row in result.episodes] == list(range(600))
     assert (result.env["split"], result.privileged, result.subset) == ("val", True, False)
+    assert not result.trained_on_split
     assert result.metrics["success"] == 1
     assert result.metrics["spl"] >= 0.9
 
@@ -96,6 +97,7 @@ def test_train_and_evaluate_on_hm3d(tmp_path):
     result = json.loads((tmp_path / "new/result.json").read_text())
     assert (result["env_id"], result["env"]["generated"], result["subset"]) == ("ImageNav-HM3D-v0", True, True)
     assert (result["env"]["protocol"]["turn_angle"], len(result["episodes"])) == (30, 6)
+    assert result["trained_on_split"]
     assert result["navmeshes"] == {"A": "file"}
     assert result["metrics"]["spl"] == pytest.approx(np.mean([row["spl"] for row in result["episodes"]]))
 

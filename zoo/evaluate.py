@@ -56,6 +56,8 @@ def show(result: Result, console: Console) -> None:
     stand_in = " (the only split on disk)" if env["only_split_on_disk"] else ""
     console.print(f"{result.agent}{' (privileged)' if result.privileged else ''} on {result.env_id}: {place}{stand_in}")
     console.print(f"Episodes: {env['episodes']}{', a subset' if result.subset else ''}")
+    if result.trained_on_split:
+        console.print("Not held out: the agent was trained on these scenes.")
     console.print("Protocol: " + " ".join(f"{name}:{value}" for name, value in env["protocol"].items()))
     table = Table("", "episodes", *(title for title, _ in COLUMNS.values()), box=None)
     for column in table.columns[1:]:

@@ -13,6 +13,7 @@ from agents.evaluation.selection import select_episodes
 from imagenav_gym.envs.registration import DEFAULT_ENV, ENVS, make_core
 from imagenav_gym.errors import ImageNavError
 
+SAME_DATA = ("dataset", "split", "scenes")
 SCRIPTED = ("random", "oracle")
 
 
@@ -47,13 +48,15 @@ def evaluate(
             rows.append(row)
             on_progress(len(rows), len(chosen))
     rows.sort(key=lambda row: row.index)
+    env = core.describe()
     return Result(
         agent=agent,
         privileged=agent == "oracle",
         training_steps=trained.steps if trained else None,
+        trained_on_split=bool(trained and all(trained.header.data.get(key) == env[key] for key in SAME_DATA)),
         env_id=env_id,
         env_kwargs=options,
-        env=core.describe(),
+        env=env,
         navmeshes={source.name: source.navmesh_origin(*core.protocol.body) for source in sources},
         seed=seed,
         deterministic=deterministic,
