@@ -56,6 +56,11 @@ class Protocol:
         return camera.resized(self.input_size, self.input_size) if self.input_size else camera
 
     @property
+    def finest_texel(self) -> float:
+        """The metres that a pixel covers at the body's radius, nearer than which the camera never comes to a wall."""
+        return self.body_radius / max(self.camera.focal, self.camera.focal_y)
+
+    @property
     def body(self) -> tuple[float, float]:
         return self.body_radius, self.body_height
 

@@ -39,7 +39,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     agent: str
     privileged: bool  # whether it saw more than the observations
     training_steps: int | None
-    trained_on_split: bool  # whether its run trained on this very split or these very scenes
+    trained_on_split: bool  # whether its run trained on this very split
     env_id: str
     env_kwargs: dict[str, Any]
     env: dict[str, Any]  # the environment's `describe()`: split, origin of the episodes, protocol, sensors, back end

@@ -49,7 +49,7 @@ class Dataset:
 
     def sources(self) -> list[Source]:
         """The scenes that the episodes are in, each once."""
-        return list(dict.fromkeys(self.episodes.sources))
+        return self.episodes.scenes()
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -212,9 +212,10 @@ def _read(paths: list[Path], task: Task, finder: SceneFinder, known: Mapping[str
     origin = ", ".join(
         str(path.relative_to(finder.root) if path.is_relative_to(finder.root) else path) for path in paths
     )
-    if not any(shard() for _, shard in shards):
+    episodes = EpisodeSet(shards, origin)
+    if not episodes.has(0):
         raise ImageNavError(f"There are no episodes in {origin}{' for these scenes' if finder.only else ''}.")
-    return EpisodeSet(shards, origin)
+    return episodes
 
 
 def _generate(
@@ -235,7 +236,9 @@ def _part(episodes: EpisodeSet, rank: int, world: int) -> EpisodeSet:
     """Every `world`-th scene, for one of several processes; all of them if there are too few to go round."""
     if not 0 <= rank < world:
         raise ImageNavError(f"`part` is (rank, number of ranks), with ranks counted from 0, not {(rank, world)}.")
-    sources = list(dict.fromkeys(episodes.sources))
-    mine = set(sources[rank::world] if len(sources) >= world else sources)
+    sources = episodes.scenes()
+    if world == 1 or len(sources) < world:
+        return episodes
+    mine = set(sources[rank::world])
     pairs = zip(episodes.sources, episodes.shards, strict=True)
     return EpisodeSet([pair for pair in pairs if pair[0] in mine], episodes.origin)

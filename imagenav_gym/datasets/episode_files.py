@@ -165,7 +165,7 @@ def write_episode_set(folder: Path, split: str, episodes: EpisodeSet) -> Path:
 
     Returns the first. A scene is named by its path from scene_datasets/ on, a house as it is exported.
     """
-    sources = list(dict.fromkeys(episodes.sources))
+    sources = episodes.scenes()
     if len({source.name for source in sources}) < len(sources):
         raise ImageNavError("Two scenes have the same name, and would share one file in content/. Rename one.")
     for source in sources:

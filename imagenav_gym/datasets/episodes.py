@@ -120,6 +120,10 @@ class EpisodeSet:
         for shard in range(len(self.shards)):
             yield from self.load(shard)
 
+    def scenes(self) -> list[Source]:
+        """The scenes that the episodes are in, each once."""
+        return list(dict.fromkeys(self.sources))
+
     def has(self, index: int) -> bool:
         self._count_past(index)
         return 0 <= index < self._starts[-1]

@@ -129,8 +129,7 @@ class PairSampler:
             yield self.scene_sets[chosen][orders[chosen].pop()]
 
     def _open(self, source: Source) -> _Visit:
-        finest_texel = self.protocol.body_radius / self.protocol.camera.focal
-        return _Visit(source.name, source.scene(finest_texel), source.navmesh(*self.protocol.body))
+        return _Visit(source.name, source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body))
 
     def _survey(self, count: int) -> Iterator[Pairs]:
         rng = np.random.RandomState(0)

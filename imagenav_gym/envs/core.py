@@ -69,7 +69,6 @@ class ImageNavCore:
 
         self._renderer = make_renderer(backend, threads)
         self._steps_per_scene = steps_per_scene
-        self._sharpest = max(self._camera.focal, self._camera.focal_y)  # in pixels per radian
         self._scenes: dict[int, Scene] = {}
         self._goal_images = np.zeros((num_envs, goal_camera.height, goal_camera.width, 3), np.uint8)
         self.seed(None)
@@ -161,8 +160,7 @@ class ImageNavCore:
         for other in env, *self.attempts:
             if other in self.attempts and self.attempts[other].episode.source == source:
                 return self._scenes[other], self.attempts[other].navmesh
-        # The camera comes no nearer to a wall than the body's radius, which limits the detail that it can see.
-        return source.scene(self.protocol.body_radius / self._sharpest), source.navmesh(*self.protocol.body)
+        return source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body)
 
     def _draw(
         self, envs: list[int], camera: Camera, eyes: ArrayLike, rotations: ArrayLike, depth: bool = False
