@@ -2,13 +2,11 @@
 
 import argparse
 import contextlib
-import os
-from pathlib import Path
 
 from imagenav_gym.commands.options import add_env_options, env_options
 from imagenav_gym.datasets.sources import ONLY_TRIANGLES, rebuilt_folder, rebuilt_path
 from imagenav_gym.envs.registration import make_core
-from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import write_file
 from imagenav_gym.navigation import NavMesh
 from imagenav_gym.rendering.habitat.renderer import HabitatRenderer
 
@@ -35,19 +33,6 @@ def main(arguments: argparse.Namespace) -> None:
             if outcome is None:
                 data = habitat.build_navmesh(source.scene(ONLY_TRIANGLES), *body)
                 outcome = f"{NavMesh.from_bytes(data, f'What habitat-sim built for {source.name}').area:.1f} m²"
-                _save(rebuilt_path(source, *body), data)
+                write_file(rebuilt_path(source, *body), data, "Set $IMAGENAV_NAVMESHES to another folder.")
             print(f"{number}/{len(sources)} {source.name}: {outcome}", flush=True)
     print(f"Environments with this body use the rebuilt navmeshes in {rebuilt_folder()}. Delete that to go back.")
-
-
-def _save(path: Path, data: bytes) -> None:
-    """In one step, since a running environment may read it at any time."""
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(data)
-        partial.replace(path)
-    except OSError as error:
-        raise ImageNavError(
-            f"Cannot write {path}: {error.strerror}. Set $IMAGENAV_NAVMESHES to another folder."
-        ) from error
