@@ -5,7 +5,7 @@ import enum
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from imagenav_gym.geometry import Camera
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1000)]
 Angle = Annotated[float, msgspec.Meta(gt=0, le=180)]
 Count = Annotated[int, msgspec.Meta(gt=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 class Action(enum.IntEnum):
@@ -89,16 +90,65 @@ PRESETS = {
 }
 
 
+@dataclass(frozen=True)
+class TeamProtocol:
+    """The rules of the multi-robot tasks, in metres, degrees and seconds. docs/multi-robot.md explains each."""
+
+    robots: Annotated[int, msgspec.Meta(ge=2, le=16)] = 5
+    spread: Positive = 2.0  # how far from the first robot the others roam
+    max_steps: Count = 150
+    rate: Positive = 15.0  # steps a second
+    # Cameras and bodies.
+    width: Count = 224
+    height: Count = 224
+    hfov: Positive = 120.0
+    mount: Literal["level", "varied", "6d"] = "varied"
+    camera_height: Positive = 1.25  # of a level mount
+    body_radius: Positive = 0.1
+    body_height: Positive = 1.5
+
+    @property
+    def camera(self) -> Camera:
+        return Camera(self.width, self.height, self.hfov)
+
+    @property
+    def finest_texel(self) -> float:
+        """The metres that a pixel covers at the body's radius."""
+        return self.body_radius / self.camera.focal
+
+    @property
+    def body(self) -> tuple[float, float]:
+        return self.body_radius, self.body_height
+
+
+TEAM_PRESETS = {
+    "covisnet": TeamProtocol(),
+    "covisnet-6d": TeamProtocol(mount="6d"),
+    "covisnet-level": TeamProtocol(mount="level"),
+}
+
+Rules = TypeVar("Rules", Protocol, TeamProtocol)
+
+
 def make_protocol(protocol: Protocol | str | Mapping[str, Any] = "debit", **changes: Any) -> Protocol:
     """A preset by name, a protocol, or a protocol's stored fields, with `changes` checked and applied."""
-    if isinstance(protocol, str):
-        if protocol not in PRESETS:
-            raise ImageNavError(f"There is no protocol {protocol!r}. Choose from: {', '.join(PRESETS)}.")
-        protocol = PRESETS[protocol]
-    fields = {**(dataclasses.asdict(protocol) if isinstance(protocol, Protocol) else protocol), **changes}
-    check_options(fields, FIELDS)
+    return _make(Protocol, PRESETS, protocol, changes)
+
+
+def make_team_protocol(protocol: TeamProtocol | str | Mapping[str, Any] = "covisnet", **changes: Any) -> TeamProtocol:
+    """`make_protocol` for the multi-robot tasks."""
+    return _make(TeamProtocol, TEAM_PRESETS, protocol, changes)
+
+
+def _make(kind: type[Rules], presets: Mapping[str, Rules], protocol: Any, changes: Mapping[str, Any]) -> Rules:
+    if not isinstance(protocol, kind | Mapping):
+        if not (isinstance(protocol, str) and protocol in presets):
+            raise ImageNavError(f"There is no protocol {protocol!r}. Choose from: {', '.join(presets)}.")
+        protocol = presets[protocol]
+    fields = {**(dataclasses.asdict(protocol) if isinstance(protocol, kind) else protocol), **changes}
+    check_options(fields, [field.name for field in dataclasses.fields(kind)])
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in fields.items()}
     try:
-        return msgspec.convert(plain, Protocol, strict=False)
+        return msgspec.convert(plain, kind, strict=False)
     except msgspec.ValidationError as error:
         raise ImageNavError(f"Bad protocol option: {error}.") from None
