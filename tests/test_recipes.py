@@ -87,6 +87,14 @@ def test_a_file_extends_its_neighbour(tmp_path):
         ("env: !!python/object/apply:os.getcwd []", "python/object"),
         ("agent: [", "line 1"),
         ("", "key: value"),
+        ("extends: debit-t\nstages:\n  rpev:\n  #  n_pairs: 8", "rpev has no value.*line 3"),
+        ("extends: debit-t\nstages:\n  ppo:\n    n_envs: 1\n    n_envs: 2", "n_envs is given twice.*line 5"),
+        ("extends: debit-t\nstages: {ppo: {n_timesteps: '2,000'}}", "stages.ppo.n_timesteps"),
+        ("extends: debit-t\ntime: 1:30", "`time`"),
+        ("extends: debit-t\n1: 2", "no key '1'"),
+        ("extends: debit-t\nstages: {1: 2}", "`stages`"),
+        ("extends: debit-t\0", "not text"),
+        pytest.param("a: " + "[" * 600, "recursion", id="deep"),
     ],
 )
 def test_a_bad_recipe_is_refused_in_one_line(tmp_path, text, cause):
@@ -95,6 +103,33 @@ def test_a_bad_recipe_is_refused_in_one_line(tmp_path, text, cause):
         load_recipe(str(tmp_path / "mine.yaml"))
     assert "mine.yaml" in str(error.value)
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("extend: debit-t", "Did you mean `extends`"),
+        ("Seed: 1", "Did you mean `seed`"),
+        ("agent: {adapter: true}", "Did you mean `agent.adapters`"),
+        ("stages: {rpve: null}", "Did you mean `stages.rpev`"),
+        ("stages: {ppo: {learning_rte: 1}}", "Did you mean `stages.ppo.learning_rate`"),
+        ("agent: {size: {binocular: {type: matcher, widht: 8}}}", "Did you mean `agent.size.binocular.width`"),
+        ("ent_coef: 0.1", "Did you mean `stages.ppo.ent_coef`"),
+        ("stages: {ppo: {xyz: 1}}", "Choose from: .*n_envs"),
+        ("stages: {rpev: {optimizer: adam}}", "Choose from: adamw, muon"),
+    ],
+)
+def test_a_misspelt_or_misplaced_key_gets_the_nearest_in_a_file_and_as_a_change(tmp_path, line, remedy):
+    (tmp_path / "mine.yaml").write_text(f"extends: debit-t\n{line}")
+    for arguments in (str(tmp_path / "mine.yaml"),), ("debit-t", dict([parse_change(line)])):
+        with pytest.raises(ImageNavError, match=remedy):
+            load_recipe(*arguments)
+
+
+def test_a_file_may_use_dotted_keys_and_leading_zeros(tmp_path):
+    (tmp_path / "mine.yaml").write_text("extends: debit-t\nstages.ppo.n_envs: 010\nstages: {ppo: {n_steps: 4}}")
+    ppo = load_recipe(str(tmp_path / "mine.yaml")).stages.ppo
+    assert (ppo.n_envs, ppo.n_steps, ppo.n_epochs) == (10, 4, 4)
 
 
 def test_a_misspelt_name_gets_the_nearest():

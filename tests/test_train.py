@@ -1,6 +1,8 @@
 """`zoo.train` from end to end, its plan, and the VecEnv on real houses."""
 
+import contextlib
 import math
+import resource
 import signal
 import subprocess
 import sys
@@ -20,7 +22,7 @@ from agents.training.ranks import ALONE
 from imagenav_gym import Action, ImageNavError
 from tests.toys import tiny_recipe
 from zoo import train
-from zoo.recipes import load_recipe
+from zoo.recipes import load_recipe, recipe_names
 from zoo.train_folder import new_run_folder
 
 HOUSES = "ImageNav-Houses-v0"
@@ -135,6 +137,42 @@ def test_divergence_keeps_the_last_timed_checkpoint(command, tmp_path, clock, mo
     with pytest.raises(ImageNavError, match="not finite"):
         train.main([*command, "-n", "1e6", "--save-every", "16s"])
     assert load_agent(tmp_path / "my logs" / "small_1").steps == 24
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")  # TensorBoard's writer
+@pytest.mark.parametrize("room", [0, 100_000], ids=["for nothing", "for the logs"])
+def test_a_full_disk_keeps_the_last_timed_checkpoint(command, tmp_path, clock, monkeypatch, room):
+    update, limits = CachedRecurrentPPO.train, resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def fill(self):
+        if self.num_timesteps == 40:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        update(self)
+
+    monkeypatch.setattr(CachedRecurrentPPO, "train", fill)
+    with pytest.raises(ImageNavError, match="Is the disk full"), contextlib.ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
+        train.main([*command, "-n", "1e6", "--save-every", "16s"])
+    folder = tmp_path / "my logs" / "small_1"
+    assert load_agent(folder).steps == 24
+    assert not list(folder.glob("*.partial"))
+
+
+def test_a_damaged_checkpoint_is_neither_resumed_nor_replaced(command):
+    path = train.main(command) / CHECKPOINT
+    path.write_bytes(damaged := path.read_bytes()[:-1])
+    for options in ["--resume"], ["--pretrained", str(path)]:
+        with pytest.raises(ImageNavError, match=f"{CHECKPOINT} is damaged"):
+            train.main([*command, *options])
+    assert path.read_bytes() == damaged
+
+
+def test_the_list_shows_every_recipe_with_its_stages(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        train.main(["--list"])
+    rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}
+    assert rows.keys() >= set(recipe_names())
+    assert rows["debit-l"].endswith("ppo 200 M steps")
 
 
 def test_ctrl_c_in_the_middle_of_an_update_saves(command, tmp_path, monkeypatch):

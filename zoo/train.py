@@ -25,7 +25,7 @@ from agents.training.run import Run
 from imagenav_gym.cli import parse_pairs, run
 from imagenav_gym.runtime import thread_count
 from zoo.recipes import find_recipe, load_recipe, parse_change, recipe_names
-from zoo.train_display import Once, describe_end, describe_plan, progress_display
+from zoo.train_display import Once, describe_end, describe_plan, describe_recipes, progress_display
 from zoo.train_folder import CONFIG, last_run_folder, new_run_folder, occupy, record, require_same_run
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
@@ -49,10 +49,17 @@ def parse_steps(text: str) -> int:
     return int(steps)
 
 
+class ListRecipes(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        print(describe_recipes({name: load_recipe(name) for name in recipe_names()}))
+        parser.exit()
+
+
 def parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m zoo.train", description="Train an agent from a recipe.")
     add = parser.add_argument
-    add("recipe", metavar="RECIPE", help=f"a YAML file, or one of: {', '.join(recipe_names())}")
+    add("recipe", metavar="RECIPE", help="a shipped recipe, such as debit-nano, or a YAML file")
+    add("--list", action=ListRecipes, nargs=0, help="show the shipped recipes, and exit")
     add("--env", metavar="ID", help="the environment (default: the recipe's, ImageNav-Houses-v0)")
     add("--env-kwargs", nargs="+", action="extend", default=[], metavar="KEY:VALUE", help="such as max_steps:500")
     add("--time", type=parse_time, help="a wall-clock budget for the whole command, such as 10m or 1h30m")

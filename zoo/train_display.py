@@ -6,7 +6,7 @@ import logging
 import math
 import shlex
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
@@ -15,7 +15,14 @@ from rich.table import Column
 from agents.checkpoints import NAVIGATION
 from agents.training.memory import GB
 from agents.training.plan import Plan, StagePlan
-from agents.training.recipe import PRETRAINING, DAggerSettings, PretrainingSettings, RolloutSettings, StageSettings
+from agents.training.recipe import (
+    PRETRAINING,
+    DAggerSettings,
+    PretrainingSettings,
+    Recipe,
+    RolloutSettings,
+    StageSettings,
+)
 from agents.training.run import Run, Status
 
 Rows = list[tuple[str, str]]
@@ -45,6 +52,17 @@ def duration(seconds: float) -> str:
 
 def counted(number: int, noun: str, ending: str = "s") -> str:
     return f"{number:,} {noun}{ending * (number != 1)}"
+
+
+def describe_recipes(recipes: Mapping[str, Recipe]) -> str:
+    rows = [("recipe", "environment", "stages")]
+    for name, recipe in recipes.items():
+        stages = [f"{key} {stage.length / 1e6:g} M {stage.unit}s" for key, stage in recipe.stages.present().items()]
+        start = [f"after {recipe.continues}"] if recipe.continues else []
+        rows.append((name, recipe.env, ", ".join(start + stages)))
+    names, envs = (max(len(row[column]) for row in rows) for column in (0, 1))
+    lines = [f"{name:<{names}}  {env:<{envs}}  {stages}" for name, env, stages in rows]
+    return "\n".join(lines) + "\n\nChange one with --set KEY:VALUE, or in a YAML file that begins `extends: RECIPE`."
 
 
 def describe_plan(plan: Plan) -> str:

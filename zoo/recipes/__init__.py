@@ -11,23 +11,34 @@ import yaml
 
 from agents.training.recipe import Recipe
 from imagenav_gym.errors import ImageNavError
+from zoo.recipes.hints import explain
 
 FOLDER = Path(__file__).parent
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads `9e-5` as a number, where YAML 1.1 sees a string, and refuses a key that is given twice."""
+    """Reads numbers as people mean them, and refuses a key that is given twice or left without a value.
+
+    To YAML 1.1, `9e-5` is a string, `010` is 8 and `1:30` is 90. A stage whose lines have all been commented out would
+    be null, and so left out.
+    """
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        for index, key in enumerate(keys):
-            if key in keys[:index]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"{key} is given twice", problem_mark=node.value[index][0].start_mark
-                )
+        seen = []
+        for key, value in node.value:
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            if value.tag == "tag:yaml.org,2002:null" and not value.value:
+                problem = f"{key.value} has no value: remove the line, or write `null` to leave it out,"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.append(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
+        return int(node.value) if re.fullmatch(r"[-+]?\d+(_\d+)*", node.value) else node.value
 
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"), "+-0123456789"
 )
@@ -54,15 +65,10 @@ def load_recipe(name: str, changes: Mapping[str, Any] | None = None) -> Recipe:
     `changes` come last, under dotted keys such as `stages.ppo.n_envs`.
     """
     path = find_recipe(name)
-    fields = _read(path, ())
-    for dotted, value in (changes or {}).items():
-        for key in reversed(dotted.split(".")):
-            value = {key: value}
-        fields = _merge(fields, value)
     try:
-        return msgspec.convert(fields, Recipe, strict=False)
+        return msgspec.convert(_change(_read(path, ()), changes or {}), Recipe, strict=False)
     except msgspec.ValidationError as error:
-        raise ImageNavError(f"Bad recipe {path}: {error}. {FOLDER / 'debit-l.yaml'} shows the keys.") from None
+        raise ImageNavError(f"In the recipe {name}{' or its changes' if changes else ''}, {explain(error)}") from None
 
 
 def parse_change(text: str) -> tuple[str, Any]:
@@ -82,14 +88,24 @@ def _read(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             fields = yaml.load(file, _Loader)
-    except (OSError, ValueError, yaml.YAMLError) as error:
+    except yaml.reader.ReaderError as error:
+        raise ImageNavError(f"The recipe {path} is not text, at byte {error.position}. Save it as UTF-8.") from None
+    except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise ImageNavError(f"Cannot read the recipe {path}: {' '.join(str(error).split())}") from None
     if not isinstance(fields, dict):
         raise ImageNavError(f"The recipe {path} must hold `key: value` lines, such as `extends: debit-nano`.")
     if "extends" not in fields:
-        return fields
+        return _change({}, fields)
     parent = find_recipe(str(fields.pop("extends")), path.parent)
-    return _merge(_read(parent, (*children, path.resolve())), fields)
+    return _change(_read(parent, (*children, path.resolve())), fields)
+
+
+def _change(fields: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    for dotted, value in changes.items():
+        for key in reversed(str(dotted).split(".")):
+            value = {key: value}
+        fields = _merge(fields, value)
+    return fields
 
 
 def _merge(base: Any, changes: Any) -> Any:
