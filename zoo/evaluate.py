@@ -1,33 +1,34 @@
-"""Score an agent: play each episode of a split exactly once."""
+"""Score an agent: play each episode of a split exactly once. Or check a result file, by replaying its actions."""
 
 import argparse
-import os
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rich.console import Console
 from rich.progress import MofNCompleteColumn
-from rich.table import Table
 
 from agents.evaluation.evaluator import evaluate
-from agents.evaluation.results import Result, mean_metrics, write_result
+from agents.evaluation.results import Result
+from agents.evaluation.statistics import Scores
+from agents.evaluation.verification import verify
 from imagenav_gym.cli import parse_pairs, run
 from imagenav_gym.commands.options import progress_bar
-from imagenav_gym.datasets.episodes import DIFFICULTIES
-from imagenav_gym.errors import ImageNavError
+from zoo.tables import print_table, printable, with_interval
 
-COLUMNS = {
-    "success": ("success", ".1%"),
-    "spl": ("SPL", ".3f"),
-    "soft_spl": ("SoftSPL", ".3f"),
-    "distance_to_goal": ("metres left", ".2f"),
-    "steps": ("steps", ".1f"),
-    "collisions": ("collisions", ".1f"),
-}
+REPORT_EVERY = 10.0  # seconds between lines of progress, where there is no terminal
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m zoo.evaluate", description=__doc__)
-    parser.add_argument("agent", help="a run folder, a checkpoint, `random`, or `oracle` (the shortest path)")
+    subject = parser.add_mutually_exclusive_group(required=True)
+    subject.add_argument(
+        "agent",
+        nargs="?",
+        help="a shipped name, a run folder, a checkpoint, package.module:Class, `random`, or `oracle`",
+    )
+    subject.add_argument("--verify", type=Path, metavar="RESULT.json", help="confirm or reject a result's scores")
     parser.add_argument("--env", metavar="ID", help="default: the agent's own, else ImageNav-Houses-v0")
     parser.add_argument("--env-kwargs", nargs="+", action="extend", default=[], metavar="KEY:VALUE")
     parser.add_argument("--split", help="default: val, or the only split on disk")
@@ -35,48 +36,81 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--n-envs", type=int, default=16, metavar="N", help="episodes played at once (default: 16)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sampled actions (default: 0)")
     parser.add_argument("--deterministic", action="store_true", help="take the likeliest action, not a sampled one")
+    parser.add_argument("--other-protocol", action="store_true", help="allow rules that are not the agent's own")
+    parser.add_argument("--name", help="on a leaderboard (default: the recipe's or the class's)")
+    parser.add_argument("--by-scene", action="store_true", help="print each scene's scores too")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("-o", "--output", type=Path, metavar="RESULT.json", help="where to write the result")
-    return parser.parse_args()
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="RESULT.json", help="where to write the result; with it, a rerun resumes"
+    )
+    arguments = parser.parse_args()
+    if arguments.verify and (arguments.env or arguments.split or arguments.episodes or arguments.output):
+        parser.error("--verify takes the environment and the episodes from the file, and writes nothing")
+    return arguments
 
 
-def prepare_output(path: Path) -> None:
-    """Fail now, rather than after the last episode."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise ImageNavError(f"Cannot make the folder of {path}: {error.strerror}.") from error
-    if path.is_dir() or not os.access(path.parent, os.W_OK):
-        raise ImageNavError(f"Cannot write {path}. Give -o the name of a file in a folder that you can write to.")
+@contextlib.contextmanager
+def progress(verb: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal. Elsewhere a line after the first episode, the last, and every few seconds."""
+    start, reported = time.monotonic(), -REPORT_EVERY
+
+    def update(done: int, total: int) -> None:
+        nonlocal reported
+        bar.update(task, completed=done, total=total)
+        seconds = time.monotonic() - start
+        if bar.disable and done and (seconds >= reported + REPORT_EVERY or done == total):
+            reported = seconds
+            print(f"{verb}: {done}/{total} episodes after {seconds:.0f} s", file=sys.stderr, flush=True)
+
+    with progress_bar(MofNCompleteColumn()) as bar:
+        task = bar.add_task(verb, total=None)
+        yield update
 
 
-def show(result: Result, console: Console) -> None:
-    env = result.env
+def show(result: Result, by_scene: bool) -> None:
+    env, scoring = result.env, result.scoring
     place = ", ".join(env["scenes"]) if env["scenes"] else env["split"] or "the episodes' scenes"
-    stand_in = " (the only split on disk)" if env["only_split_on_disk"] else ""
-    console.print(f"{result.agent}{' (privileged)' if result.privileged else ''} on {result.env_id}: {place}{stand_in}")
-    console.print(f"Episodes: {env['episodes']}{', a subset' if result.subset else ''}")
+    stand_in = " (the only split on disk)" if env.get("only_split_on_disk") else ""
+    lines = [
+        f"{result.agent}{' (privileged)' if result.privileged else ''} on {result.env_id}: {place}{stand_in}",
+        f"Episodes: {env['episodes']}{', a subset' if result.subset else ''}",
+        "Protocol: " + " ".join(f"{name}:{value}" for name, value in env["protocol"].items()),
+    ]
+    if result.own_protocol:
+        lines.append("The agent's own has: " + " ".join(f"{key}:{own}" for key, own in result.own_protocol.items()))
     if result.trained_on_split:
-        console.print("Not held out: the agent was trained on these scenes.")
-    console.print("Protocol: " + " ".join(f"{name}:{value}" for name, value in env["protocol"].items()))
-    table = Table("", "episodes", *(title for title, _ in COLUMNS.values()), box=None)
-    for column in table.columns[1:]:
-        column.justify = "right"
-    groups = {name: [row for row in result.episodes if row.difficulty == name] for name in DIFFICULTIES}
-    for name, rows in (groups | {"all": result.episodes}).items():
-        if rows:
-            means = mean_metrics(rows)
-            table.add_row(name, str(len(rows)), *(format(means[key], style) for key, (_, style) in COLUMNS.items()))
-    console.print(table, soft_wrap=False)
+        lines.append("Not held out: the agent was trained on these scenes.")
+    print(*map(printable, lines), sep="\n")
+
+    def cells(name: str, scores: Scores) -> list[str]:
+        values = (with_interval(one, scores.metrics[one.key], scores.intervals.get(one.key)) for one in scoring.metrics)
+        return [name, str(scores.episodes), *values]
+
+    shown = [groups for field, groups in result.groups.items() if by_scene or field != "scene"]
+    rows = [cells(name, scores) for groups in shown for name, scores in groups.items()]
+    rows.append(cells("all", Scores(len(result.episodes), result.metrics, result.intervals)))
+    print_table(["", "Episodes", *(metric.title for metric in scoring.metrics)], rows)
+    scenes = len(result.groups["scene"])
+    print(
+        f"In brackets: 95 % intervals, from a bootstrap over {'scenes' if scenes > 1 else 'the episodes of one scene'}."
+    )
+    failures = [
+        f"{count} {scoring.outcomes[key]}" for key, count in result.outcomes.items() if count and key != "success"
+    ]
+    if failures:
+        print(f"Failures: {', '.join(failures)}.")
 
 
 def main() -> None:
     arguments = parse_arguments()
     env_kwargs = parse_pairs(arguments.env_kwargs) | ({"split": arguments.split} if arguments.split else {})
-    if arguments.output:
-        prepare_output(arguments.output)
-    with progress_bar(MofNCompleteColumn()) as progress:
-        task = progress.add_task("Playing", total=None)
+    if arguments.verify:
+        with progress("Replaying") as update:
+            result = verify(arguments.verify, env_kwargs, update)
+        show(result, arguments.by_scene)
+        print(f"Verified: the actions of all {len(result.episodes)} episodes give these scores, whoever chose them.")
+        return
+    with progress("Playing") as update:
         result = evaluate(
             arguments.agent,
             arguments.env,
@@ -86,11 +120,12 @@ def main() -> None:
             seed=arguments.seed,
             deterministic=arguments.deterministic,
             device=arguments.device,
-            on_progress=lambda done, total: progress.update(task, completed=done, total=total),
+            name=arguments.name,
+            other_protocol=arguments.other_protocol,
+            output=arguments.output,
+            on_progress=update,
         )
-    show(result, Console(markup=False, emoji=False, highlight=False, soft_wrap=True))
-    if arguments.output:
-        write_result(result, arguments.output)
+    show(result, arguments.by_scene)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,8 @@ from imagenav_gym.protocols import Action
 class RandomAgent:
     """Takes every action, stopping included, with the same probability."""
 
+    blind = True
+
     def __init__(self, core: ImageNavCore) -> None:
         self._actions = core.task.actions
 
@@ -26,6 +28,8 @@ class RandomAgent:
 
 class Oracle:
     """Follows the shortest path. It is privileged: it reads the environment's true state, not its observations."""
+
+    blind = True
 
     def __init__(self, core: ImageNavCore) -> None:
         self._core = core

@@ -1,1 +1,1 @@
-"""Scoring an agent: choosing episodes, playing them, and the result file."""
+"""Scoring an agent: choosing episodes, playing them, the result file, its statistics, and checking it."""

@@ -1,24 +1,38 @@
 """From an agent's name to its result."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+import importlib.metadata
+import logging
+import os
+import platform
+import sys
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 from typing import Any
 
-import agents
 import imagenav_gym
-from agents.baselines.scripted import Oracle, RandomAgent
-from agents.evaluation.playing import Policy, play
-from agents.evaluation.results import Result, mean_metrics
+from agents.evaluation.contestants import Contestant, open_contestant
+from agents.evaluation.fingerprint import fingerprint
+from agents.evaluation.journal import Journal
+from agents.evaluation.playing import play
+from agents.evaluation.results import FORMAT_VERSION, SCORINGS, Result, prepare_output, write_result
 from agents.evaluation.selection import select_episodes
-from imagenav_gym.envs.registration import DEFAULT_ENV, ENVS, make_core
+from agents.evaluation.statistics import summarise
+from imagenav_gym import houses
+from imagenav_gym.datasets.folders import LAYOUTS, resolve_root
+from imagenav_gym.datasets.sources import HouseSeed
+from imagenav_gym.envs.core import ImageNavCore
+from imagenav_gym.envs.registration import make_core
 from imagenav_gym.errors import ImageNavError
 
-SAME_DATA = ("dataset", "split", "scenes")
-SCRIPTED = ("random", "oracle")
+log = logging.getLogger("imagenav_gym")
+
+LIBRARIES = ("numpy", "numba", "torch")
+NOT_OPTIONS = {"env_id", "num_envs", "task", "dataset"}  # make_core's own arguments
 
 
 def evaluate(
-    agent: str,
+    agent: str | os.PathLike[str],
     env_id: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     *,
@@ -27,52 +41,120 @@ def evaluate(
     seed: int = 0,
     deterministic: bool = False,
     device: str = "auto",
+    name: str | None = None,
+    other_protocol: bool = False,
+    output: str | os.PathLike[str] | None = None,
     on_progress: Callable[[int, int], object] = lambda done, total: None,
 ) -> Result:
-    """Score `random`, `oracle` or a trained agent, by default on the val split of its own environment."""
+    """Score an agent, by default on the val split of its own environment.
+
+    With `output` the result is written there, and an evaluation that was interrupted goes on where it stopped.
+    """
     if n_envs < 1 or seed < 0 or (episodes is not None and episodes < 1):
         raise ImageNavError("The numbers of episodes and environments must be at least 1, and the seed at least 0.")
-    trained = None if agent in SCRIPTED else agents.load_agent(agent, device=device)
-    env_id = env_id or (trained.env_id if trained else DEFAULT_ENV)
-    options = (_inherited(trained, env_id) if trained else {}) | dict(env_kwargs or {})
-    core = make_core(env_id, n_envs, **{"default_split": "val"} | options)
-    if trained and trained.header.network.actions != core.task.actions:
-        raise ImageNavError(f"{agent} was trained on {trained.env_id}, whose actions are not those of {env_id}.")
-    chosen = select_episodes(core.episodes, episodes)
-    policy: Policy = trained or (Oracle(core) if agent == "oracle" else RandomAgent(core))
+    path = Path(output).expanduser() if output else None
+    if path:
+        prepare_output(path)
+    contestant = open_contestant(os.fspath(agent), device)
+    env_id = env_id or contestant.env_id
+    options = contestant.options(env_id) | dict(env_kwargs or {})
+    with contextlib.closing(open_core(env_id, n_envs if contestant.batched else 1, options)) as core:
+        if core.task.name not in SCORINGS:
+            raise ImageNavError(f"zoo.evaluate scores {' and '.join(SCORINGS)}, and not {env_id}.")
+        scoring, env = SCORINGS[core.task.name], core.describe()
+        policy, own_rules = contestant.policy(core), contestant.own_rules(core.protocol)
+        if not other_protocol:
+            _refuse_other_rules(contestant, own_rules, env["protocol"])
+        chosen = select_episodes(core.episodes, episodes)
+        settings: dict[str, Any] = {  # all that the rows depend on
+            "format_version": FORMAT_VERSION,
+            "version": imagenav_gym.__version__,
+            "agent": os.fspath(agent),
+            "checkpoint_sha256": contestant.sha256,
+            "env_id": env_id,
+            "env": env,
+            "seed": seed,
+            "deterministic": deterministic,
+            "fingerprint": fingerprint(chosen.values(), core.protocol),
+        }
+        journal = Journal(path, [settings, list(chosen)], scoring.row) if path else None
+        rows = {row.index: row for row in journal.read()} if journal else {}
+        if journal and rows:
+            log.warning(
+                "Resuming after %d of %d episodes. To start anew, delete %s.", len(rows), len(chosen), journal.path
+            )
 
-    rows, sources = [], dict.fromkeys(episode.source for episode in chosen.values())
-    on_progress(0, len(chosen))
-    with contextlib.closing(core):
-        for row in play(policy, core, chosen, seed, deterministic):
-            rows.append(row)
+        on_progress(len(rows), len(chosen))
+        waiting = {index: episode for index, episode in chosen.items() if index not in rows}
+        for row in play(policy, core, waiting, seed, deterministic):
+            rows[row.index] = row
+            if journal:
+                journal.add(row)
             on_progress(len(rows), len(chosen))
-    rows.sort(key=lambda row: row.index)
-    env = core.describe()
-    return Result(
-        agent=agent,
-        privileged=agent == "oracle",
-        training_steps=trained.steps if trained else None,
-        trained_on_split=bool(trained and all(trained.header.data.get(key) == env[key] for key in SAME_DATA)),
-        env_id=env_id,
+
+    sources = dict.fromkeys(episode.source for episode in chosen.values())
+    ordered = [rows[index] for index in chosen]
+    result: Result = Result(
+        **settings,
+        **summarise(ordered, scoring),
+        task=core.task.name,
+        name=name or contestant.name,
+        privileged=contestant.privileged,
+        recipe=contestant.recipe,
+        training_seed=contestant.training_seed,
+        training_steps=contestant.training_steps,
+        trained_on_split=_trained_in({source.name for source in sources}, contestant, env, options),
+        own_protocol=own_rules,
         env_kwargs=options,
-        env=env,
         navmeshes={source.name: source.navmesh_origin(*core.protocol.body) for source in sources},
-        seed=seed,
-        deterministic=deterministic,
         subset=core.episodes.has(len(chosen)),
-        version=imagenav_gym.__version__,
-        metrics=mean_metrics(rows),
-        episodes=rows,
+        versions={"python": platform.python_version()}
+        | {library: importlib.metadata.version(library) for library in LIBRARIES if library in sys.modules},
+        episodes=ordered,
     )
+    if path and journal:
+        write_result(result, path)
+        journal.remove()
+    return result
 
 
-def _inherited(trained: Any, env_id: str) -> dict[str, Any]:
-    """An agent's rules, and where its data lies, but not the episodes that it was trained on."""
-    names, options = ["sensors", "data_root", "backend"], {"protocol": trained.protocol}
-    if env_id == trained.env_id and env_id in ENVS and ENVS[env_id][1] is None:
-        # The user's own scenes have no held-out split. Naming one at least generates new episodes in them.
-        generated = "scenes" in trained.env_kwargs and not ENVS[env_id][0].instance_goals
-        names += ["scenes", "up"] if generated else ["scenes", "up", "episodes"]
-        options["split"] = "val"
-    return options | {name: trained.env_kwargs[name] for name in names if name in trained.env_kwargs}
+def open_core(env_id: str, n_envs: int, options: Mapping[str, Any]) -> ImageNavCore:
+    """By default on the val split."""
+    if taken := sorted(NOT_OPTIONS & options.keys()):
+        raise ImageNavError(f"{taken[0]} is not an environment option. Use --env or --n-envs.")
+    return make_core(env_id, n_envs, **{"default_split": "val", **options})
+
+
+def _refuse_other_rules(contestant: Contestant, own_rules: Mapping[str, Any], rules: Mapping[str, Any]) -> None:
+    """A lower step limit passes: it only cuts the same episodes short."""
+    changes = [
+        f"{name}:{rules[name]} in place of {own}"
+        for name, own in own_rules.items()
+        if not (name == "max_steps" and rules[name] < own)
+    ]
+    if changes:
+        raise ImageNavError(
+            f"{contestant.name} has a protocol of its own, and this one has {', '.join(changes)}. Leave those options"
+            " out, or add --other-protocol to score it so anyway."
+        )
+
+
+def _trained_in(
+    scenes: Collection[str], contestant: Contestant, env: Mapping[str, Any], options: Mapping[str, Any]
+) -> bool:
+    """Whether its run trained in any of these scenes, whatever split they are said to be of now."""
+    data = contestant.training_data
+    dataset, split = data.get("dataset"), data.get("split")
+    if not data:
+        return False
+    if data["scenes"]:
+        trained = data["scenes"]
+    elif (data["episodes"] == env["episodes"] and not data["generated"]) or (
+        dataset and (dataset, split, None) == (env["dataset"], env["split"], env["scenes"])
+    ):
+        return True
+    elif dataset in LAYOUTS and split:
+        trained = [scene.name for scene in LAYOUTS[dataset].scenes(resolve_root(options.get("data_root")), split)]
+    else:
+        trained = [HouseSeed(seed).name for seed in houses.SPLITS.get(split or "", ())] if dataset == "houses" else []
+    return not set(trained).isdisjoint(scenes)
