@@ -1,11 +1,11 @@
 """Gymnasium environments for image-goal navigation that follow Habitat's files and rules. Importing registers them."""
 
 from imagenav_gym.datasets import export_houses
-from imagenav_gym.envs.registration import make_core, register_envs
+from imagenav_gym.envs.registration import make_core, make_team_core, parallel_env, register_envs
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import Camera
 from imagenav_gym.navigation import NavMesh
-from imagenav_gym.protocols import Action, Protocol
+from imagenav_gym.protocols import Action, Protocol, TeamProtocol
 from imagenav_gym.rendering import Frames, make_renderer
 from imagenav_gym.scenes import Scene, load_scene
 
@@ -18,10 +18,13 @@ __all__ = [
     "NavMesh",
     "Protocol",
     "Scene",
+    "TeamProtocol",
     "export_houses",
     "load_scene",
     "make_core",
     "make_renderer",
+    "make_team_core",
+    "parallel_env",
 ]
 
 register_envs()

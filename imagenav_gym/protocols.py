@@ -95,9 +95,9 @@ class TeamProtocol:
     """The rules of the multi-robot tasks, in metres, degrees and seconds. docs/multi-robot.md explains each."""
 
     robots: Annotated[int, msgspec.Meta(ge=2, le=16)] = 5
-    spread: Positive = 2.0  # how far from the first robot the others roam
-    max_steps: Count = 150
+    max_steps: Annotated[int, msgspec.Meta(gt=0, le=100_000)] = 150
     rate: Positive = 15.0  # steps a second
+    speed: Annotated[float, msgspec.Meta(ge=0.01, le=5)] = 0.6  # of roaming robots, and of a leader
     # Cameras and bodies.
     width: Count = 224
     height: Count = 224
@@ -106,6 +106,20 @@ class TeamProtocol:
     camera_height: Positive = 1.25  # of a level mount
     body_radius: Positive = 0.1
     body_height: Positive = 1.5
+    # The radio.
+    radio_range: Positive = 10.0
+    message_bytes: Count = 6208  # 128 × 24 float16 values, and room for a header
+    bandwidth: Annotated[float, msgspec.Meta(ge=1, le=1e12)] = 6e6  # bits a second, for the whole team
+    loss: Share = 0.0
+    delay: Annotated[float, msgspec.Meta(ge=0, le=1000)] = 0.0
+    max_age: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 15  # steps, after which a message is dropped
+    # Relative localization.
+    spread: Positive = 2.0  # how far from the first robot's start all of them stay
+    maps: bool = False  # whether an action holds bird's-eye maps too
+    # Formation.
+    trajectory: Literal["mixed", "eight", "rectangle", "route"] = "mixed"
+    spacing: Positive = 0.4
+    leader_turn: Annotated[float, msgspec.Meta(ge=0, le=360)] = 20.0  # degrees a second, at most
 
     @property
     def camera(self) -> Camera:
@@ -121,10 +135,12 @@ class TeamProtocol:
         return self.body_radius, self.body_height
 
 
+TEAM_FIELDS = [field.name for field in dataclasses.fields(TeamProtocol)]
 TEAM_PRESETS = {
     "covisnet": TeamProtocol(),
     "covisnet-6d": TeamProtocol(mount="6d"),
     "covisnet-level": TeamProtocol(mount="level"),
+    "formation": TeamProtocol(robots=3, max_steps=300, mount="level"),
 }
 
 Rules = TypeVar("Rules", Protocol, TeamProtocol)

@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from imagenav_gym import make_core
+from imagenav_gym.envs.registration import TEAM_ENVS
 from imagenav_gym.errors import ImageNavError
 
 
@@ -79,8 +80,16 @@ class CoreVecEnv(VecEnv):
 
 
 def make_vec_env(env_id: str, n_envs: int = 1, seed: int | None = None, **env_kwargs: Any) -> VecEnv:
-    """`n_envs` environments for Stable-Baselines3, with episode statistics. `env_kwargs` are those of `gym.make`."""
-    envs = VecMonitor(CoreVecEnv(make_core(env_id, n_envs, **env_kwargs)))
+    """`n_envs` environments for Stable-Baselines3, with episode statistics. `env_kwargs` are those of `gym.make`.
+
+    In a multi-robot task `n_envs` counts teams, and every robot that acts is one of the VecEnv's environments.
+    """
+    from agents.training.team_vec_env import TeamVecEnv  # it builds on this module
+
+    if env_id in TEAM_ENVS:
+        envs = VecMonitor(TeamVecEnv(env_id, n_envs, **env_kwargs))
+    else:
+        envs = VecMonitor(CoreVecEnv(make_core(env_id, n_envs, **env_kwargs)))
     if seed is not None:
         envs.seed(seed)
     return envs

@@ -11,19 +11,16 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from imagenav_gym.datasets import Episode, open_dataset
+from imagenav_gym.datasets import Episode, EpisodeSet, open_dataset
 from imagenav_gym.datasets.episodes import Photo
-from imagenav_gym.datasets.sources import Source
 from imagenav_gym.envs.attempt import Attempt
+from imagenav_gym.envs.batch import Batch
 from imagenav_gym.envs.drawing import draw_frame
-from imagenav_gym.envs.schedule import Schedule
 from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.geometry import Camera, yaw_to_quaternion
-from imagenav_gym.navigation import NavMesh
-from imagenav_gym.protocols import FIELDS
-from imagenav_gym.rendering import Frames, make_renderer
+from imagenav_gym.protocols import FIELDS, Protocol
+from imagenav_gym.rendering import Frames
 from imagenav_gym.rendering.trace import FAR
-from imagenav_gym.scenes import Scene
 from imagenav_gym.tasks import IMAGENAV, TASKS
 
 GPS_RANGE = 1e4  # metres
@@ -31,11 +28,11 @@ DATA_OPTIONS = {name for name, p in inspect.signature(open_dataset).parameters.i
 OPTIONS = {*DATA_OPTIONS, *FIELDS, "sensors", "backend", "threads", "steps_per_scene"}
 
 
-class ImageNavCore:
-    """`ImageNavEnv` describes the task and the options.
+class ImageNavCore(Batch[Attempt]):
+    """`ImageNavEnv` describes the task and the options."""
 
-    A core never resets by itself. A `mask` is a boolean for each environment; results have a row for each true one.
-    """
+    protocol: Protocol
+    episodes: EpisodeSet
 
     def __init__(
         self,
@@ -49,12 +46,8 @@ class ImageNavCore:
         steps_per_scene: int = 10_000,
         **options: Any,
     ) -> None:
-        for name, value in ("num_envs", num_envs), ("steps_per_scene", steps_per_scene):
-            if not isinstance(value, int | np.integer) or value < 1:
-                raise ImageNavError(f"`{name}` must be a positive whole number, not {value!r}.")
         check_options(options, OPTIONS)
         data_options = {name: options.pop(name) for name in DATA_OPTIONS & options.keys()}
-        self.num_envs = int(num_envs)
         self.task = TASKS[task]
         self.dataset = open_dataset(self.task, dataset, options, **data_options)
         self.protocol, self.split, self.episodes = self.dataset.protocol, self.dataset.split, self.dataset.episodes
@@ -64,26 +57,16 @@ class ImageNavCore:
             goal_camera = self.episodes[0].photo(self.protocol).camera  # as in Habitat, the first gives the size
         self.observation_space = _observation_space(self._camera, goal_camera, self.task.actions, self.sensors)
         self.action_space = spaces.Discrete(self.task.actions)
-        self.backend = backend
-        self.attempts: dict[int, Attempt] = {}  # by environment: the true state, for measures and privileged agents
-
-        self._renderer = make_renderer(backend, threads)
-        self._steps_per_scene = steps_per_scene
-        self._scenes: dict[int, Scene] = {}
+        super().__init__(num_envs, backend, threads, steps_per_scene)
         self._goal_images = np.zeros((num_envs, goal_camera.height, goal_camera.width, 3), np.uint8)
         self.seed(None)
-
-    def seed(self, seed: int | Sequence[int] | None) -> None:
-        """Start the order of episodes anew."""
-        self._schedule = Schedule(self.episodes, self._steps_per_scene, seed)
 
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[Episode] | None = None) -> None:
         """Start the next episodes, or the given ones."""
         envs = self._chosen(mask)
         photos: dict[Camera, dict[int, Photo]] = defaultdict(dict)
         for row, env in enumerate(envs):
-            last = self.attempts.get(env)
-            episode = self._schedule.deal(env, last.steps if last else 0) if episodes is None else episodes[row]
+            episode = self._deal(env) if episodes is None else episodes[row]
             scene, navmesh = self._load(episode.source, env)
             self.attempts[env], self._scenes[env] = Attempt(episode, navmesh, self.protocol), scene
             photo = episode.photo(self.protocol)
@@ -100,8 +83,7 @@ class ImageNavCore:
         values = actions.ravel().tolist()
         if len(values) != len(attempts) or not all(value in range(self.task.actions) for value in values):
             raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {self.task.actions - 1}, not {actions}.")
-        if any(attempt.ended for attempt in attempts):
-            raise ImageNavError("The episode has ended. Call reset() before the next step().")
+        self._require_running(attempts)
         rewards = np.array([attempt.step(int(action)) for attempt, action in zip(attempts, values, strict=True)])
         terminated = np.array([attempt.stopped for attempt in attempts], bool)
         return rewards, terminated, np.array([attempt.ended and not attempt.stopped for attempt in attempts], bool)
@@ -128,9 +110,6 @@ class ImageNavCore:
             observations["compass"] = np.array([attempt.compass() for attempt in attempts], np.float32)[:, None]
         return observations
 
-    def infos(self, mask: ArrayLike | None = None) -> list[dict[str, Any]]:
-        return [attempt.info() for attempt in self._attempts(self._chosen(mask))]
-
     def render(self, index: int) -> np.ndarray:
         """One environment's view, goal and map, side by side."""
         observation = self.observe(np.arange(self.num_envs) == index)
@@ -140,27 +119,6 @@ class ImageNavCore:
         """What a run or a result must record of its environment."""
         settings = {"protocol": dataclasses.asdict(self.protocol), "sensors": self.sensors, "backend": self.backend}
         return self.dataset.describe() | settings
-
-    def close(self) -> None:
-        self.attempts.clear()
-        self._scenes.clear()
-        self._renderer.close()
-
-    def _chosen(self, mask: ArrayLike | None) -> list[int]:
-        return list(range(self.num_envs)) if mask is None else np.flatnonzero(mask).tolist()
-
-    def _attempts(self, envs: list[int]) -> list[Attempt]:
-        try:
-            return [self.attempts[env] for env in envs]
-        except KeyError:
-            raise ImageNavError("No episode has begun. Call reset() first.") from None
-
-    def _load(self, source: Source, env: int) -> tuple[Scene, NavMesh]:
-        """A scene and its navmesh, shared with any environment that is already there."""
-        for other in env, *self.attempts:
-            if other in self.attempts and self.attempts[other].episode.source == source:
-                return self._scenes[other], self.attempts[other].navmesh
-        return source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body)
 
     def _draw(
         self, envs: list[int], camera: Camera, eyes: ArrayLike, rotations: ArrayLike, depth: bool = False

@@ -1,0 +1,1 @@
+"""The multi-robot tasks: relative localization, and driving in formation."""
