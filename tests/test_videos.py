@@ -8,13 +8,17 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
+from agents.evaluation.evaluator import evaluate
 from imagenav_gym import Action, ImageNavError, make_core, make_renderer
 from imagenav_gym.envs.attempt import Attempt
 from imagenav_gym.envs.drawing import HEIGHT, SMOOTHING, draw_map
 from imagenav_gym.videos import episodes, write_video
 from imagenav_gym.videos.episodes import BELIEF, FIRST_FRAMES, LAST_FRAMES, Belief, Recording, film
 from imagenav_gym.videos.layout import BAND, GAP
+from tests.conftest import DATA
+from zoo import enjoy
 
+HOUSE = ["--env", "ImageNav-Houses-v0", "--env-kwargs", "scenes:[7]", "max_steps:4"]
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200)]
 
 
@@ -113,3 +117,52 @@ def test_a_belief_is_drawn_where_walking_to_it_would_lead(core):
 def test_a_long_episode_skips_steps(core, monkeypatch):
     monkeypatch.setattr(episodes, "MOST_FRAMES", 3)
     assert len(filmed(core, [Action.LEFT] * 8 + [Action.STOP])) == FIRST_FRAMES + 2 + LAST_FRAMES
+
+
+class Believer:
+    """Believes that the goal is as many metres ahead as it has taken steps, and at first nothing."""
+
+    def reset(self):
+        self.steps = 0
+
+    def act(self, observations):
+        self.belief = [self.steps or math.nan, 0, 0.5]
+        self.steps += 1
+        return Action.LEFT
+
+
+@pytest.fixture
+def recordings(monkeypatch):
+    """What `zoo.enjoy` films, without the filming."""
+    seen = []
+    monkeypatch.setattr(enjoy, "film", lambda recording, *_: seen.append(recording) or plain_frames())
+    return seen
+
+
+def test_enjoy_films_the_oracle_into_logs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    enjoy.main(["oracle", *HOUSE, "--index", "4"])
+    assert "episode 4, house_7, medium: failure" in capsys.readouterr().out
+    assert read_video(tmp_path / "logs" / "oracle.mp4").shape == (FIRST_FRAMES + 3 + LAST_FRAMES, 400, 1008, 3)
+
+
+@pytest.mark.parametrize("agent", ["random", str(DATA / "checkpoint_v1" / "siamese.safetensors")])
+def test_enjoy_shows_the_episodes_that_evaluate_scores(tmp_path, recordings, agent):
+    enjoy.main([agent, *HOUSE, "--seed", "2", "-o", str(tmp_path / "a.mp4")])
+    rows = evaluate(agent, HOUSE[1], {"scenes": [7], "max_steps": 4}, episodes=3, seed=2).episodes
+    assert [(one.episode.episode_id, "".join(map(str, one.actions))) for one in recordings] == [
+        (row.episode_id, row.actions) for row in rows
+    ]
+
+
+def test_an_own_agents_belief_is_recorded_at_each_step(tmp_path, recordings):
+    enjoy.main(["tests.test_videos:Believer", *HOUSE, "--episodes", "2", "-o", str(tmp_path / "a.mp4")])
+    assert [one.beliefs for one in recordings] == [[None, *(Belief(step, 0, 0.5) for step in (1, 2, 3))]] * 2
+
+
+@pytest.mark.parametrize(("options", "message"), [(["--index", "999999"], "no episode"), (["-o", "a.avi"], "mp4")])
+def test_enjoy_explains_a_mistake_and_writes_nothing(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ImageNavError, match=message):
+        enjoy.main(["random", *HOUSE, *options])
+    assert not [path for path in tmp_path.rglob("*") if path.is_file()]

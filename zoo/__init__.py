@@ -1,4 +1,4 @@
-"""The commands: `python -m zoo.train` and `python -m zoo.evaluate`."""
+"""The commands, each run as `python -m zoo.NAME`: train, evaluate, leaderboard, enjoy and export."""
 
 import importlib.util
 import sys
