@@ -15,6 +15,10 @@ from agents.debit.planar import XZ, carry, patch_points, solve_pose
 from agents.debit.sizes import GRID, MatcherShape
 from agents.layers.linear import Linear
 from agents.layers.transformer import EncoderBlock, layer_norm, sincos_positions
+from imagenav_gym.datasets.pair_labels import RAYS
+
+NEAREST = 0.2
+"""Metres added to a free range before its logarithm is taken."""
 
 CELL = 4
 """The side, in pixels, of what the stem's first layer sees."""
@@ -117,6 +121,31 @@ class Round(nn.Module):
         return Estimate(tokens, match_logits, covisibility[..., 0], points, normals, pose)
 
 
+class Senses(nn.Module):
+    """Two heads for a policy that reads no tokens."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.narrow = Linear(width, 24)
+        self.floor = nn.Sequential(Linear(GRID**2 * 24, 256), nn.GELU(), Linear(256, len(RAYS)))
+        self.judge = nn.Sequential(Linear(2 * width + 12, width), nn.GELU(), Linear(width, 2))
+
+    def log_ranges(self, view: View) -> Tensor:
+        """(batch, 17): the logarithm of `NEAREST` plus the metres that the body can walk along each ray."""
+        return self.floor(self.narrow(view.tokens).flatten(1)).float()
+
+    def trust_logits(self, first: Estimate, last: Estimate) -> Tensor:
+        """(batch, 2): that the pose is roughly right, and that it is closely right."""
+        tokens = functional.layer_norm(last.tokens.float(), last.tokens.shape[2:])
+        seen = last.covisibility_logits.detach().sigmoid()[..., None]
+        pooled = [tokens.mean(1), (tokens * seen).sum(1) / (1 + seen.sum(1))]
+        change = (last.pose - first.pose).view(-1, 2, 2).norm(dim=2).mul(8).log1p()
+        peaks = last.match_logits.softmax(2)[..., :-1].amax(2, keepdim=True)
+        shares = [seen.mean(1), seen.amax(1), (seen * peaks).mean(1)]
+        facts = torch.cat([last.pose.asinh(), change, *shares, *(share.add(0.01).log() / 2 for share in shares)], 1)
+        return self.judge(torch.cat([*pooled, facts.detach()], 1)).float()
+
+
 class BinocularMatcher(nn.Module):
     positions: Tensor
     usual_lens: Tensor
@@ -141,6 +170,7 @@ class BinocularMatcher(nn.Module):
         self.rounds = nn.ModuleList([Round(shape), Round(shape)])
         self.query = nn.Sequential(layer_norm(width), Linear(width, shape.descriptor))
         self.decoder_norm = layer_norm(width)
+        self.senses = Senses(width) if shape.senses else None
 
     def encode(self, images: Tensor) -> Tensor:
         """A `View` of uint8 images (batch, 3, 112, 112), joined into one tensor so that it can be cached."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.debit import dense
-from agents.debit.matcher import BinocularMatcher, Estimate, View
+from agents.debit.matcher import NEAREST, BinocularMatcher, Estimate, Senses, View
 from agents.debit.pairs import own_then_goal
 from agents.debit.planar import XZ, camera_pose, carry, patch_points
 from agents.debit.sizes import GRID
@@ -19,6 +19,8 @@ from imagenav_gym.datasets.pair_labels import VISIBLE
 PROJECTION = 64
 HIDDEN = 512
 DESCRIPTOR = 64
+TRUSTED_METRES, TRUSTED_DEGREES = (1.2, 0.5), (30.0, 10.0)
+"""The errors of a pose that is roughly right, and of one that is closely right."""
 
 Terms = dict[str, Tensor]
 
@@ -90,6 +92,8 @@ class MatcherHeads(nn.Module):
         terms |= {name: early[name] / 2 + late[name] for name in late}
         backwards = dense.match_loss(network.match(own, goal), labels["matches"][:, 0])
         terms["matches"] = (terms["matches"] + backwards / 2) / 2
+        if network.senses:
+            terms |= _sense_terms(network.senses, views, first, last, labels)
         return prediction, terms
 
     def correspondences(self, network: BinocularMatcher, images: Tensor) -> Tensor:
@@ -117,3 +121,14 @@ def _round_terms(estimate: Estimate, labels: Batch) -> Terms:
         "points": dense.weighted_mean(errors, dense.covisibility(matches)),
         "level_pose": (shift + turn) * (labels["visibility"] > VISIBLE),
     }
+
+
+def _sense_terms(senses: Senses, views: View, first: Estimate, last: Estimate, labels: Batch) -> Terms:
+    ranges = own_then_goal(labels["ranges"])
+    errors = (senses.log_ranges(views) - (ranges.nan_to_num() + NEAREST).log()).abs() * ranges.isfinite()
+    pose, truth = last.pose.detach(), labels["level_pose"]
+    near = (pose - truth)[:, :2].norm(dim=1, keepdim=True) < pose.new_tensor(TRUSTED_METRES)
+    aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > pose.new_tensor(TRUSTED_DEGREES).deg2rad().cos()
+    right = (near & aligned).float()
+    trust = nn.functional.binary_cross_entropy_with_logits(senses.trust_logits(first, last), right, reduction="none")
+    return {"ranges": dense.both_views(errors.mean(1)), "trust": trust.mean(1)}

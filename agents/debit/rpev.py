@@ -29,6 +29,8 @@ DENSE_WEIGHTS = {
     "lens": 4.0,
     "points": 0.3,
     "level_pose": 0.3,
+    "ranges": 1.5,
+    "trust": 0.5,
 }
 
 

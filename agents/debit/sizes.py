@@ -33,6 +33,8 @@ class MatcherShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag=
     descriptor: int = 64
     hfov: float = 90.0
     """In degrees: the first guess at a view's field of view, which the network learns to correct."""
+    senses: bool = False
+    """Whether it also tells the free floor ahead, and how far its pose can be trusted."""
 
 
 class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="debit"):
@@ -47,7 +49,10 @@ class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag=
 
 SIZES = {
     "nano": Architecture(
-        MatcherShape(), ResNetShape(width=16, blocks=1, groups=8, compressed=256, features=128), 16, adapter=16
+        MatcherShape(senses=True),
+        ResNetShape(width=16, blocks=1, groups=8, compressed=256, features=128),
+        projection=16,
+        adapter=16,
     ),
     "t": Architecture(ViTShape(Stack(384, 8, 6), Stack(256, 2, 8))),
     "s": Architecture(ViTShape(Stack(384, 12, 6), Stack(256, 2, 8))),

@@ -6,7 +6,7 @@ A camera's frame has x to the right, y up and z backwards. Its level frame is th
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,6 +14,8 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from imagenav_gym.geometry import Camera, yaw_to_quaternion
+from imagenav_gym.navigation import NavMesh
+from imagenav_gym.navigation.ranges import free_ranges
 from imagenav_gym.rendering import Renderer
 from imagenav_gym.runtime import kernel
 from imagenav_gym.scenes import Scene
@@ -23,6 +25,8 @@ GRID = 7  # patches along a side
 VISIBLE = 0.2  # the paper's threshold: above this visibility, a pair's pose is supervised and scored
 SAMPLES = 56  # labels look at this many pixels along a side
 SAME_SURFACE = 0.02  # metres along the optical axis
+RAYS = np.linspace(4 / 9, -4 / 9, 17)  # shares of the field of view, to the left: at 90°, one ray every 5°
+REACH = 6.0  # metres: the longest free range that is told apart
 
 Focals = tuple[float, float]  # in columns and in rows
 
@@ -39,6 +43,7 @@ class Shot:
     yaw: float
     tilt: float
     height: float  # of the eye above the floor
+    ranges: np.ndarray = field(default_factory=lambda: np.full(len(RAYS), np.nan))
 
     @functools.cached_property
     def image(self) -> np.ndarray:
@@ -74,6 +79,7 @@ class Pairs(NamedTuple):
     normals: np.ndarray  # (N, 2, 49, 2): x and z of each patch's mean normal in the level frame; 0 on a floor
     walls: np.ndarray  # (N, 2, 2): the mean cosine and sine of 4 times the normals' yaw, which square walls share
     matches: np.ndarray  # (N, 2, 49, 50): each patch's share that is seen in each of the other view's, then in none
+    ranges: np.ndarray  # (N, 2, 17): the metres that the body can walk along each of `RAYS`; NaN if it did not look
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -100,6 +106,13 @@ def shoot(
     ]
 
 
+def with_ranges(shots: Sequence[Shot], mesh: NavMesh) -> list[Shot]:
+    """The same frames, with the free floor ahead of each."""
+    feet = np.array([shot.eye - (0, shot.height, 0) for shot in shots])
+    yaws = np.array([shot.yaw + RAYS * math.radians(shot.camera.hfov) for shot in shots])
+    return [replace(shot, ranges=row) for shot, row in zip(shots, free_ranges(mesh, feet, yaws, REACH), strict=True)]
+
+
 def overlap(shot: Shot, other: Shot, samples: int = SAMPLES) -> tuple[float, np.ndarray]:
     """The share of `shot` that `other` sees, and the `matches` of its patches."""
     views = ((view.depth, view.focals, view.eye, view.rotation) for view in (shot, other))
@@ -120,6 +133,7 @@ def label_pair(own: Shot, goal: Shot, distance: float) -> Pairs:
         (own.lens, goal.lens),
         *zip(own.surfaces, goal.surfaces, strict=True),
         (overlap(own, goal)[1], goal_matches),
+        (own.ranges, goal.ranges),
     )
     return Pairs(np.array([(own.image, goal.image)]), *(np.array([label], np.float32) for label in labels))
 

@@ -12,7 +12,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from imagenav_gym.datasets.instances import PHOTO_HEIGHT, PHOTO_HFOV
-from imagenav_gym.datasets.pair_labels import GRID, RESOLUTION, VISIBLE, Pairs, Shot, label_pair, overlap, shoot
+from imagenav_gym.datasets.pair_labels import (
+    GRID,
+    RESOLUTION,
+    VISIBLE,
+    Pairs,
+    Shot,
+    label_pair,
+    overlap,
+    shoot,
+    with_ranges,
+)
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import Camera
@@ -182,7 +192,8 @@ class PairSampler:
         return goals
 
     def _shoot(self, visit: _Visit, feet: np.ndarray, yaws: np.ndarray, tilts: np.ndarray) -> list[Shot]:
-        return shoot(self._renderer, visit.scene, self._camera, feet, yaws, tilts, self.protocol.camera_height)
+        shots = shoot(self._renderer, visit.scene, self._camera, feet, yaws, tilts, self.protocol.camera_height)
+        return with_ranges(shots, visit.mesh)
 
 
 def _path(visit: _Visit, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
