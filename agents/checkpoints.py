@@ -27,6 +27,7 @@ from torch import Tensor
 
 from agents.baselines.resnets import EarlyFusionExtractor, EarlyFusionShape, SiameseExtractor, SiameseShape
 from agents.debit.extractor import DEBiTExtractor
+from agents.debit.sensing import SensingExtractor
 from agents.debit.sizes import RESOLUTION, Architecture
 from agents.layers.devices import Precision
 from agents.layers.extractor import Tensors
@@ -37,7 +38,7 @@ from imagenav_gym.protocols import Protocol, make_protocol
 FORMAT_VERSION = 1
 CHECKPOINT = "agent.safetensors"
 """The checkpoint's name in a run folder."""
-NAVIGATION = ("dagger", "ppo")
+NAVIGATION = ("dagger", "practice", "ppo")
 
 Shape = Architecture | SiameseShape | EarlyFusionShape
 EXTRACTORS = {Architecture: DEBiTExtractor, SiameseShape: SiameseExtractor, EarlyFusionShape: EarlyFusionExtractor}
@@ -53,6 +54,10 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
     frozen: bool = True
     """Whether a binocular encoder stays fixed, but for its adapters, while the policy learns."""
 
+    @property
+    def reads_senses(self) -> bool:
+        return isinstance(self.extractor, Architecture) and bool(self.extractor.reckoning)
+
     def build(self, precision: Precision = "float32") -> GRUPolicy:
         """A policy with random weights."""
         image = spaces.Box(0, 255, (RESOLUTION, RESOLUTION, 3), np.uint8)
@@ -63,7 +68,7 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
             lambda _: 0.0,
             self.hidden_size,
             precision,
-            features_extractor_class=EXTRACTORS[type(self.extractor)],
+            features_extractor_class=SensingExtractor if self.reads_senses else EXTRACTORS[type(self.extractor)],
             features_extractor_kwargs={"size": self.extractor, **debit},
         )
 

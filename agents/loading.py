@@ -24,16 +24,23 @@ from imagenav_gym.envs.registration import DEFAULT_ENV
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import PRESETS
 
+PRETRAINED = Path(__file__).with_name("pretrained")
+"""A run folder for each shipped agent."""
+
+
+def shipped_names() -> list[str]:
+    return sorted(path.parent.name for path in PRETRAINED.glob(f"*/{CHECKPOINT}"))
+
 
 def open_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
-    """A run folder, a checkpoint file, or one of the authors' `.pth` files."""
-    path = Path(source).expanduser()
+    """A shipped name, a run folder, a checkpoint file, or one of the authors' `.pth` files."""
+    path = PRETRAINED / source if source in shipped_names() else Path(source).expanduser()
     if path.is_dir():
         path /= CHECKPOINT
     if not (path.is_file() and os.access(path, os.R_OK)):
         raise ImageNavError(
-            f"There is no checkpoint at {path}. Name a folder that `python -m zoo.train` wrote, or a .pth file that you"
-            " have downloaded."
+            f"There is no checkpoint at {path}. Name a folder that `python -m zoo.train` wrote, a .pth file that you"
+            f" have downloaded, or a shipped agent: {', '.join(shipped_names())}."
         )
     if not is_pth(path):
         return read_checkpoint(path)
@@ -52,9 +59,8 @@ def load_encoder(source: str | os.PathLike[str]) -> dict[str, Any]:
     if not isinstance(network.extractor, Architecture):
         raise ImageNavError(f"{source} has no binocular encoder. Name a DEBiT.")
     weights = {name.removeprefix(BINOCULAR): x for name, x in checkpoint.weights.items() if name.startswith(BINOCULAR)}
-    size = msgspec.structs.replace(
-        network.extractor, monocular=msgspec.structs.replace(network.extractor.monocular, resolution=RESOLUTION)
-    )
+    monocular = msgspec.structs.replace(network.extractor.monocular, resolution=RESOLUTION)
+    size = msgspec.structs.replace(network.extractor, monocular=monocular, reckoning=None)
     return {"size": size, "adapters": network.adapters, "weights": weights}
 
 
@@ -75,6 +81,8 @@ class Agent:
         self.env_kwargs = header.env_kwargs
         self.protocol = header.protocol
         self.steps = header.steps
+        self.belief: np.ndarray | None = None
+        """After a step, if it can tell: each goal's metres forward and to the left, and how well it is seen, 0 to 1."""
         self._random = np.random.default_rng(seed)
         self._goals = GoalCache()
         self._memory: Tensor | None = None
@@ -86,14 +94,17 @@ class Agent:
         starts = np.array(episode_starts, bool).reshape(-1)
         inputs = {key: torch.from_numpy(value).to(device) for key, value in self._checked(observations, len(starts))}
         if self._memory is None or starts.all():
-            self._memory = torch.zeros(len(starts), self.policy.gru.hidden_size, device=device)
+            self._memory = torch.zeros(len(starts), self.policy.memory_size, device=device)
         if len(self._memory) != len(starts):
             raise ImageNavError(
                 f"The agent remembers {len(self._memory)} episodes, but got {len(starts)}. Start all anew, or drop"
                 " rows with `keep`."
             )
-        self._memory, _ = self.policy.step(inputs, self._memory, torch.from_numpy(starts).to(device), self._goals)
-        return self.policy.action_net(self._memory).softmax(1).cpu().numpy()
+        policy = self.policy
+        self._memory, seen = policy.step(inputs, self._memory, torch.from_numpy(starts).to(device), self._goals)
+        belief = policy.features_extractor.belief(seen.cached, policy.track(self._memory))
+        self.belief = None if belief is None else belief.cpu().numpy()
+        return policy.action_net(policy.latent(self._memory)).softmax(1).cpu().numpy()
 
     def act(
         self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike, deterministic: bool = False
@@ -133,7 +144,7 @@ def load_agent(
     precision: Precision = "float32",
     seed: int | None = None,
 ) -> Agent:
-    """The agent in a run folder, a checkpoint file or a released `.pth`. `seed` fixes the actions that it samples."""
+    """A shipped agent, or that in a run folder, a checkpoint or a released `.pth`. `seed` fixes what it samples."""
     device = choose_device(device)
     precision = choose_precision(precision, device)
     checkpoint = open_checkpoint(source)

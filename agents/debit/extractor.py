@@ -17,6 +17,41 @@ from agents.layers.resnet import ResNetEncoder, halve
 from agents.layers.transformer import add_adapters
 
 
+class BinocularExtractor(ImageGoalExtractor):
+    """An extractor around one of DEBiT's binocular encoders, which the pre-training stages can train."""
+
+    binocular: BinocularViT | BinocularMatcher
+
+    def __init__(self, space: spaces.Dict, visual: int, architecture: Architecture, own_side: int) -> None:
+        super().__init__(space, visual, architecture.action_embedding, own_side, RESOLUTION)
+        self.architecture = architecture
+
+    def add_binocular(self, adapters: bool, weights: Mapping[str, Tensor] | None, freeze: bool | None) -> None:
+        shape = self.architecture.binocular
+        self.adapters = adapters
+        self.binocular = BinocularViT(shape) if isinstance(shape, ViTShape) else BinocularMatcher(shape)
+        if adapters:
+            add_adapters(self.binocular, self.architecture.adapter)
+        if weights is not None:
+            fresh = {name: value for name, value in self.binocular.state_dict().items() if ".adapter." in name}
+            self.binocular.load_state_dict(fresh | dict(weights))
+        elif adapters and freeze is None:
+            warnings.warn("The binocular encoder is frozen with random weights. Pass `weights`.", stacklevel=3)
+        self.set_trained(encoder=not (weights is not None or adapters if freeze is None else freeze), adapters=True)
+
+    def set_trained(self, encoder: bool, adapters: bool) -> None:
+        """Choose which of the binocular encoder's weights have gradients."""
+        for name, parameter in self.binocular.named_parameters():
+            parameter.requires_grad_(adapters if ".adapter." in name else encoder)
+
+    @property
+    def trains_goal(self) -> bool:
+        return any(parameter.requires_grad for parameter in self.binocular.parameters())
+
+    def encode_goal(self, images: Tensor) -> Tensor:
+        return self.binocular.encode(images)
+
+
 class DEBiTExtractor(ImageGoalExtractor):
     """Monocular features, binocular features and the previous action's embedding, in that order.
 
@@ -36,34 +71,11 @@ class DEBiTExtractor(ImageGoalExtractor):
         freeze: bool | None = None,
     ) -> None:
         architecture = architecture_of(size)
-        monocular, shape = architecture.monocular, architecture.binocular
-        visual = monocular.features + GRID**2 * architecture.projection
-        super().__init__(observation_space, visual, architecture.action_embedding, monocular.resolution, RESOLUTION)
-        self.architecture = architecture
-        self.adapters = adapters
-        self.monocular = ResNetEncoder(monocular)
-        self.binocular = BinocularViT(shape) if isinstance(shape, ViTShape) else BinocularMatcher(shape)
+        visual = architecture.monocular.features + GRID**2 * architecture.projection
+        super().__init__(observation_space, visual, architecture, architecture.monocular.resolution)
+        self.monocular = ResNetEncoder(architecture.monocular)
+        self.add_binocular(adapters, weights, freeze)
         self.projection = Linear(self.binocular.output_width, architecture.projection)
-        if adapters:
-            add_adapters(self.binocular, architecture.adapter)
-        if weights is not None:
-            fresh = {name: value for name, value in self.binocular.state_dict().items() if ".adapter." in name}
-            self.binocular.load_state_dict(fresh | dict(weights))
-        elif adapters and freeze is None:
-            warnings.warn("The binocular encoder is frozen with random weights. Pass `weights`.", stacklevel=2)
-        self.set_trained(encoder=not (weights is not None or adapters if freeze is None else freeze), adapters=True)
-
-    def set_trained(self, encoder: bool, adapters: bool) -> None:
-        """Choose which of the binocular encoder's weights have gradients."""
-        for name, parameter in self.binocular.named_parameters():
-            parameter.requires_grad_(adapters if ".adapter." in name else encoder)
-
-    @property
-    def trains_goal(self) -> bool:
-        return any(parameter.requires_grad for parameter in self.binocular.parameters())
-
-    def encode_goal(self, images: Tensor) -> Tensor:
-        return self.binocular.encode(images)
 
     def frozen(self, own: Tensors, goals: Tensor) -> Tensors:
         images = square_images(own["rgb"], RESOLUTION)
@@ -81,6 +93,12 @@ class DEBiTExtractor(ImageGoalExtractor):
 
     def update_statistics(self, cached: Tensors) -> None:
         self.monocular.update_statistics(cached["halved"])
+
+    def belief(self, cached: Tensors, track: Tensor) -> Tensor | None:
+        if "tokens" not in cached or not isinstance(self.binocular, BinocularMatcher):
+            return None
+        x, z, _, _, visibility = cached["tokens"][:, 0, -5:].float().unbind(1)
+        return torch.stack([-z, -x, visibility], 1)
 
     def _compare(self, images: Tensor, goals: Tensor) -> Tensor:
         return self.binocular.decode(self.binocular.encode(images), goals)

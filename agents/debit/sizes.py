@@ -37,6 +37,15 @@ class MatcherShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag=
     """Whether it also tells the free floor ahead, and how far its pose can be trusted."""
 
 
+class Reckoning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """For a policy that reads senses: its protocol's motion and camera, and the width of its MLP."""
+
+    forward_step: float = 0.25
+    turn_angle: float = 10.0
+    hfov: float = 90.0
+    width: int = 192
+
+
 class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="debit"):
     binocular: ViTShape | MatcherShape
     monocular: ResNetShape = ResNetShape()
@@ -45,6 +54,8 @@ class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag=
     action_embedding: int = 32
     adapter: int = 64
     """The width of an adapter, if there are any."""
+    reckoning: Reckoning | None = None
+    """If given, the policy reads nano's senses, and neither tokens nor a monocular encoder."""
 
 
 SIZES = {

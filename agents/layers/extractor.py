@@ -19,13 +19,17 @@ SENSORS = ("rgb", "imagegoal", "prev_action")
 class TwoViewExtractor(BaseFeaturesExtractor, ABC):
     """Compares the robot's own observations with another view, here called the goal.
 
-    `forward` is the whole computation, which unmodified Stable-Baselines3 calls. Our trainer calls its four parts.
+    `forward` is the whole computation, which unmodified Stable-Baselines3 calls. Our trainer calls its parts.
     """
+
+    track_size = 0
+    """The width of what `follow` carries from step to step. `forward` has no past, so it starts a new track."""
 
     def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
         own, goal_images = self.prepare(observations)
         goals = self.encode_goal(goal_images)
-        return self.trained(self.frozen(own, goals), goals)
+        cached, _ = self.follow(self.frozen(own, goals), goals.new_zeros(len(goals), self.track_size).float())
+        return self.trained(cached, goals)
 
     @abstractmethod
     def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
@@ -38,6 +42,14 @@ class TwoViewExtractor(BaseFeaturesExtractor, ABC):
     @abstractmethod
     def frozen(self, own: Tensors, goals: Tensor) -> Tensors:
         """What the buffer keeps of a step. It must depend on no trained weight."""
+
+    def follow(self, cached: Tensors, track: Tensor) -> tuple[Tensors, Tensor]:
+        """Add to a step what the episode's past tells, again with no trained weight. A track starts as zeros."""
+        return cached, track
+
+    def belief(self, cached: Tensors, track: Tensor) -> Tensor | None:
+        """(batch, 3), if it can tell: the goal's metres forward and to the left, and how well it is seen, 0 to 1."""
+        return None
 
     @abstractmethod
     def trained(self, cached: Tensors, goals: Tensor | None) -> Tensor:

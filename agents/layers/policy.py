@@ -17,7 +17,7 @@ from agents.layers.extractor import GoalCache, Tensors, TwoViewExtractor
 from imagenav_gym.errors import ImageNavError
 
 States = tuple[Tensor, ...]
-"""sb3-contrib's pair of LSTM states, each (1, batch, hidden). A GRU has one, which fills both places."""
+"""sb3-contrib's pair of LSTM states, each (1, batch, memory_size). Our one memory fills both places."""
 
 
 class Seen(NamedTuple):
@@ -73,7 +73,10 @@ class GRUPolicy(RecurrentActorCriticPolicy):
             self.gru = nn.GRU(self.features_dim, hidden_size)
             for name, parameter in self.gru.named_parameters():
                 (nn.init.orthogonal_ if name.startswith("weight") else nn.init.zeros_)(parameter)
-        self.lstm_actor = self.gru  # type: ignore[assignment]  # RecurrentPPO reads the state's shape from it.
+        self.lstm_actor = self.gru  # type: ignore[assignment]
+        self.memory_size = hidden_size + self.features_extractor.track_size
+        """A memory is the GRU's state, then the extractor's track."""
+        self.lstm_hidden_state_shape = (1, 1, self.memory_size)
         trained: Any = [item for item in self.parts().named_parameters() if item[1].requires_grad]
         options: dict[str, Any] = {"fused": True} if self.optimizer_class is torch.optim.Adam else {}
         self.optimizer = self.optimizer_class(trained, **{"lr": lr_schedule(1), **options, **self.optimizer_kwargs})
@@ -90,15 +93,23 @@ class GRUPolicy(RecurrentActorCriticPolicy):
     def step(
         self, observations: Mapping[str, Tensor], memory: Tensor, episode_starts: Tensor, goal_cache: GoalCache
     ) -> tuple[Tensor, Seen]:
-        """Advance the memory (batch, hidden) by one observation in each row."""
+        """Advance the memory (batch, memory_size) by one observation in each row."""
         extractor = self.features_extractor
         own, goal_images = extractor.prepare(observations)
+        memory = memory.masked_fill(episode_starts.bool()[:, None], 0)
         with self.autocast():
             goals = goal_cache.encode(extractor, goal_images)
-            cached = extractor.frozen(own, goals)
+            cached, track = extractor.follow(extractor.frozen(own, goals), self.track(memory))
             features = extractor.trained(cached, goals)
-        memory = memory.masked_fill(episode_starts.bool()[:, None], 0)
-        return self.remember(features, torch.tensor([len(features)]), memory), Seen(cached, goal_images)
+        state = self.remember(features, torch.tensor([len(features)]), self.latent(memory))
+        return torch.cat([state, track], 1), Seen(cached, goal_images)
+
+    def latent(self, memory: Tensor) -> Tensor:
+        """The GRU's part of a memory, which the heads read."""
+        return memory[..., : self.gru.hidden_size]
+
+    def track(self, memory: Tensor) -> Tensor:
+        return memory[..., self.gru.hidden_size :]
 
     def remember(self, features: Tensor, batch_sizes: Tensor, memory: Tensor) -> Tensor:
         """Run the GRU from `memory` over packed sequences, longest first. Gives its state after each step."""
@@ -114,23 +125,24 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         self, obs: Tensors, lstm_states: RNNStates, episode_starts: Tensor, deterministic: bool = False
     ) -> tuple[Tensor, Tensor, Tensor, RNNStates]:
         memory, self.seen = self.step(obs, lstm_states.pi[0][0], episode_starts, self.goal_cache)
-        distribution = self.distribution(memory)
+        latent = self.latent(memory)
+        distribution = self.distribution(latent)
         actions = distribution.get_actions(deterministic)
         states = (memory[None], memory[None])
-        return actions, self.value_net(memory), distribution.log_prob(actions), RNNStates(states, states)
+        return actions, self.value_net(latent), distribution.log_prob(actions), RNNStates(states, states)
 
     def predict_values(  # type: ignore[override]
         self, obs: Tensors, lstm_states: States, episode_starts: Tensor
     ) -> Tensor:
         # A truncated episode comes alone, and must not displace the whole batch's goals.
         cache = self.goal_cache if len(episode_starts) > 1 else GoalCache()
-        return self.value_net(self.step(obs, lstm_states[0][0], episode_starts, cache)[0])
+        return self.value_net(self.latent(self.step(obs, lstm_states[0][0], episode_starts, cache)[0]))
 
     def get_distribution(  # type: ignore[override]
         self, obs: Tensors, lstm_states: States, episode_starts: Tensor
     ) -> tuple[Distribution, States]:
         memory, _ = self.step(obs, lstm_states[0][0], episode_starts, GoalCache())
-        return self.distribution(memory), (memory[None], memory[None])
+        return self.distribution(self.latent(memory)), (memory[None], memory[None])
 
     def evaluate_actions(self, *args: Any, **kwargs: Any) -> Any:
         """Only the stock `train`, on padded observations, calls this."""

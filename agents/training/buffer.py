@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.buffers import RecurrentDictRolloutBuffer
+from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from torch import Tensor
 from torch.nn.utils.rnn import pack_sequence
 
@@ -52,7 +53,7 @@ class CachedRolloutBuffer(RecurrentDictRolloutBuffer):
         self.goal_ids = np.zeros((self.buffer_size, self.n_envs), np.int64)
         """Each step's index into `goal_images`."""
 
-    def add(self, *args: Any, **kwargs: Any) -> None:
+    def add(self, *args: Any, lstm_states: RNNStates, **kwargs: Any) -> None:
         """Add the step that the policy has just seen."""
         assert self.policy.seen is not None
         cached, goal_images = self.policy.seen
@@ -62,7 +63,8 @@ class CachedRolloutBuffer(RecurrentDictRolloutBuffer):
             self.cached[key][self.pos * self.n_envs : (self.pos + 1) * self.n_envs] = value
         if self.keeps_goals:
             self._add_goals(goal_images)
-        super().add(*args, **kwargs)
+        latents = (self.policy.latent(lstm_states.pi[0]),) * 2
+        super().add(*args, lstm_states=RNNStates(latents, latents), **kwargs)
 
     def _add_goals(self, images: Tensor) -> None:
         rows = list(range(self.n_envs))

@@ -85,7 +85,9 @@ def policy_footprint(policy: GRUPolicy, observation: Mapping[str, Tensor]) -> Fo
     own, goal_images = extractor.prepare(observation)
     with torch.no_grad(), policy.autocast():
         goals = extractor.encode_goal(goal_images)
-        cached = extractor.frozen(own, goals)
+        cached, _ = extractor.follow(
+            extractor.frozen(own, goals), torch.zeros(1, extractor.track_size, device=policy.device)
+        )
 
     def forward(count: int) -> None:
         inputs = {key: torch.cat([value] * count) for key, value in cached.items()}

@@ -8,18 +8,21 @@ import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
-from stable_baselines3.common.vec_env import VecEnv
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
 from agents.baselines.scripted import Oracle
-from agents.debit.extractor import DEBiTExtractor
+from agents.debit.extractor import BinocularExtractor
 from agents.loading import load_agent
 from agents.training import memory
 from agents.training.dagger import DAgger, Taught
+from agents.training.exploring import Exploring
+from agents.training.imagined import ImaginedCore, ImaginingExtractor
 from agents.training.optimiser import Measures, ShouldStop
 from agents.training.ppo import CachedRecurrentPPO
 from agents.training.recipe import DAggerSettings, PPOSettings, RolloutSettings
 from agents.training.trainer import Learner, Trainer
-from agents.training.vec_env import make_vec_env
+from agents.training.vec_env import CoreVecEnv, make_vec_env
+from imagenav_gym.errors import ImageNavError
 
 
 class RolloutTrainer(Trainer):
@@ -34,8 +37,11 @@ class RolloutTrainer(Trainer):
     ) -> None:
         self.settings, self.envs = settings, envs
         self.micro_batch_size = settings.micro_batch_size or 1
-        if isinstance(extractor := learner.parts["extractor"], DEBiTExtractor):
+        if isinstance(extractor := learner.parts["extractor"], BinocularExtractor):
             extractor.set_trained(encoder=not learner.network.frozen, adapters=True)
+        parts = dict(learner.parts.items())
+        if settings.imagined:
+            parts["extractor"] = ImaginingExtractor(envs.observation_space, extractor)
         self.algorithm = kind(
             "GRUPolicy",
             envs,
@@ -47,7 +53,7 @@ class RolloutTrainer(Trainer):
             max_grad_norm=settings.max_grad_norm,
             learning_rate=_schedule(settings, settings.learning_rate),
             batch_size=settings.n_steps * math.ceil(settings.n_envs / settings.n_minibatches),
-            policy_kwargs={"parts": learner.parts, "precision": learner.recipe.precision},
+            policy_kwargs={"parts": parts, "precision": learner.recipe.precision},
             seed=seed,
             device=learner.ranks.device,
             ranks=learner.ranks,
@@ -123,6 +129,8 @@ class DAggerTrainer(RolloutTrainer):
         if settings.teacher == "oracle":
             envs = _open_envs(learner, settings)
             self.taught = Taught(envs, Oracle(envs.unwrapped.core))  # type: ignore[attr-defined]
+        elif settings.imagined:
+            raise ImageNavError("An imagined stage draws no frames, so only the oracle can teach it.")
         else:
             teacher = load_agent(settings.teacher, learner.ranks.device, learner.recipe.precision)
             sensors = {key: value for key, value in teacher.env_kwargs.items() if key == "sensors"}
@@ -147,4 +155,11 @@ def _schedule(settings: RolloutSettings, start: float) -> LinearSchedule:
 
 def _open_envs(learner: Learner, settings: RolloutSettings, **changes: Any) -> VecEnv:
     recipe, ranks = learner.recipe, learner.ranks
-    return make_vec_env(recipe.env, settings.n_envs, **recipe.env_kwargs | changes, part=(ranks.rank, ranks.size))
+    options = recipe.env_kwargs | changes | {"part": (ranks.rank, ranks.size)}
+    if settings.imagined and not learner.network.reads_senses:
+        raise ImageNavError("Only an agent that `reads: senses` can train on imagined ones. Set imagined to false.")
+    if settings.imagined:
+        envs: VecEnv = VecMonitor(CoreVecEnv(ImaginedCore(recipe.env, settings.n_envs, **options)))
+    else:
+        envs = make_vec_env(recipe.env, settings.n_envs, **options)
+    return Exploring(envs, settings.exploration) if settings.exploration else envs

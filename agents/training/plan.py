@@ -30,6 +30,7 @@ TRAINERS: dict[str, Callable[[Learner, Any, int], Trainer]] = {
     "croco": croco_trainer,
     "rpev": rpev_trainer,
     "dagger": DAggerTrainer,
+    "practice": PPOTrainer,
     "ppo": PPOTrainer,
 }
 PACKAGES = ("imagenav-gym", "torch", "stable-baselines3", "sb3-contrib")
@@ -119,7 +120,7 @@ def _begin(name: str, asked: Recipe, ranks: Ranks, limit: int) -> tuple[Learner,
         if not isinstance(core.action_space, spaces.Discrete):
             raise ImageNavError(f"This agent takes discrete actions, and {recipe.env} has {core.action_space}.")
         header = Header(
-            start.choose_network(recipe, int(core.action_space.n), source),
+            start.choose_network(recipe, int(core.action_space.n), core.protocol, source),
             core.protocol,
             recipe.env,
             recipe.env_kwargs,

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
+from sb3_contrib.common.recurrent.type_aliases import RNNStates
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor
@@ -50,6 +51,8 @@ class CachedRecurrentPPO(RecurrentPPO):
         if not issubclass(self.policy_class, GRUPolicy):
             raise ImageNavError('CachedRecurrentPPO trains a "GRUPolicy". For other policies use RecurrentPPO.')
         super()._setup_model()
+        memories = (torch.zeros(1, self.n_envs, self.policy.memory_size, device=self.device),) * 2
+        self._last_lstm_states = RNNStates(memories, memories)
         self.rollout_buffer = CachedRolloutBuffer(self.policy, self.n_steps, self.n_envs, self.gamma, self.gae_lambda)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:

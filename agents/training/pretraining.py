@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from agents.debit.croco import CrossViewCompletion
-from agents.debit.extractor import DEBiTExtractor
+from agents.debit.extractor import BinocularExtractor
 from agents.debit.rpev import RelativePose
 from agents.layers.objective import Objective
 from agents.training.recipe import CroCoSettings, PretrainingSettings, RPEVSettings
@@ -37,7 +37,7 @@ def _trainer(
     varied: bool = False,
 ) -> Trainer:
     recipe, ranks, extractor = learner.recipe, learner.ranks, learner.parts["extractor"]
-    assert isinstance(extractor, DEBiTExtractor)
+    assert isinstance(extractor, BinocularExtractor)
     training, validation, notes = [], [], []
     for env_id in settings.scene_sets or [recipe.env]:
         place = {key: value for key, value in recipe.env_kwargs.items() if key == "data_root"}

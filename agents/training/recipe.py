@@ -26,6 +26,8 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
     size: str | Architecture = "t"
     """DEBiT's, by name or by its dimensions."""
     hidden_size: Count
+    reads: Literal["tokens", "senses"] = "tokens"
+    """What the policy gets of the binocular encoder: its tokens, or nano's pose, trust and free floor."""
     adapters: bool = False
     freeze: bool = True
     """Whether a pre-trained binocular encoder stays fixed afterwards. One that was not pre-trained never does."""
@@ -140,6 +142,10 @@ class RolloutSettings(StageSettings, frozen=True, kw_only=True):
     gae_lambda: Share
     vf_coef: Weight
     max_grad_norm: Positive
+    imagined: bool = False
+    """Whether senses are made up from the true state, with no frames. Only for an agent that `reads: senses`."""
+    exploration: Weight = 0.0
+    """The reward for each new square metre. Above 0, the stage's reward is that of `Exploring`."""
 
     @property
     def length(self) -> int:
@@ -198,6 +204,8 @@ class Stages(Settings, frozen=True, kw_only=True):
     croco: CroCoSettings | None = None
     rpev: RPEVSettings | None = None
     dagger: DAggerSettings | None = None
+    practice: PPOSettings | None = None
+    """PPO before `ppo`, usually `imagined`."""
     ppo: PPOSettings | None = None
 
     def present(self) -> dict[str, StageSettings]:

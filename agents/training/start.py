@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from agents.baselines.resnets import EARLY_FUSION, SIAMESE
 from agents.checkpoints import Checkpoint, Network, Shape
 from agents.debit.official import BINOCULAR
-from agents.debit.sizes import Architecture, MatcherShape, architecture_of
+from agents.debit.sizes import Architecture, MatcherShape, Reckoning, architecture_of
 from agents.training.recipe import PRETRAINING, STAGES, Recipe, Stages
 from imagenav_gym.errors import ImageNavError, check_options
+from imagenav_gym.protocols import Protocol
 
 BY_ACTION = ("actor.weight", "actor.bias", "extractor.action_embedding.weight")
 """The tensors with a row for each action."""
@@ -50,7 +51,7 @@ def takes_policy(recipe: Recipe, source: Checkpoint | None) -> bool:
     return bool(source and source.header.navigates and not recipe.encoder_only)
 
 
-def choose_network(recipe: Recipe, actions: int, source: Checkpoint | None) -> Network:
+def choose_network(recipe: Recipe, actions: int, protocol: Protocol, source: Checkpoint | None) -> Network:
     """The recipe's network. Its binocular encoder is frozen only if something pre-trains it."""
     agent, pretraining = recipe.agent, [name for name in recipe.stages.present() if name in PRETRAINING]
     if recipe.continues and not source:
@@ -60,15 +61,19 @@ def choose_network(recipe: Recipe, actions: int, source: Checkpoint | None) -> N
         )
     shape = BASELINES.get(agent.model) or architecture_of(agent.size)
     if not isinstance(shape, Architecture):
-        if pretraining or agent.adapters or recipe.encoder_only:
+        if pretraining or agent.adapters or recipe.encoder_only or agent.reads == "senses":
             raise ImageNavError(f"The {agent.model} model has no binocular encoder to pre-train, adapt or take alone.")
     elif "croco" in pretraining and isinstance(shape.binocular, MatcherShape):
         raise ImageNavError(f"Size {agent.size} has no croco stage. Leave it out, or choose t, s, b or l.")
+    elif agent.reads == "senses":
+        shape = msgspec.structs.replace(
+            shape, reckoning=Reckoning(protocol.forward_step, protocol.turn_angle, protocol.hfov)
+        )
     frozen = agent.freeze and isinstance(shape, Architecture) and bool(pretraining or source)
     network = Network(shape, agent.adapters, agent.hidden_size, actions, frozen)
     if source:
         _require_fit(recipe, network, source)
-    if source and takes_policy(recipe, source):
+    if source and takes_policy(recipe, source) and not network.reads_senses:
         return msgspec.structs.replace(network, extractor=source.header.network.extractor)
     return network
 
@@ -82,6 +87,8 @@ def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
         raise ImageNavError(f"{name} holds {encoders[0]}, and the recipe needs {encoders[1]}. Choose its own size.")
     if theirs.adapters and not ours.adapters and source.header.navigates:
         raise ImageNavError(f"{name} has trained adapters, and the recipe has none. Choose its -adapted twin.")
+    if takes_policy(recipe, source) and theirs.reads_senses != ours.reads_senses:
+        raise ImageNavError(f"The policy of {name} does not read {recipe.agent.reads}. Add --encoder-only.")
     if takes_policy(recipe, source) and theirs.hidden_size != ours.hidden_size:
         raise ImageNavError(f"{name} has hidden_size {theirs.hidden_size}. Set the same, or add --encoder-only.")
 

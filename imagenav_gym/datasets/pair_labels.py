@@ -88,7 +88,7 @@ class Pairs(NamedTuple):
 
 def shoot(
     renderer: Renderer,
-    scene: Scene,
+    scene: Scene | Sequence[Scene],
     camera: Camera,
     feet: np.ndarray,
     yaws: np.ndarray,

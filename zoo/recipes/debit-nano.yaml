@@ -2,13 +2,14 @@
 extends: debit-l
 agent:
   size: nano
-  hidden_size: 256
+  reads: senses
+  hidden_size: 128
 
 stages:
   croco: null
 
   rpev:
-    time_share: 2
+    time_share: 9
     n_pairs: 2_000_000
     batch_size: 32
     optimizer: muon
@@ -20,14 +21,43 @@ stages:
     dense: true
 
   dagger:
-    time_share: 2
+    time_share: 0.5
     teacher: oracle
-    n_timesteps: 1_000_000
+    imagined: true
+    exploration: 0.03
+    n_timesteps: 400_000
+    n_envs: 128
+    n_minibatches: 8
+    learning_rate: 2e-3
+
+  practice:
+    time_share: 6
+    imagined: true
+    exploration: 0.03
+    n_timesteps: 50_000_000
+    n_envs: 128
+    n_steps: 64
+    n_minibatches: 8
+    n_epochs: 2
+    learning_rate: 8e-4
+    clip_range: 0.2
+    linear_decay: true
+    gamma: 0.99
+    gae_lambda: 0.95
+    ent_coef: 0.01
+    vf_coef: 0.5
+    max_grad_norm: 0.5
+    normalize_advantage: true
 
   ppo:
-    time_share: 1
-    n_timesteps: 2_000_000
-    n_steps: 32
-    n_minibatches: 2
-    n_epochs: 2
-    learning_rate: 2.5e-4
+    time_share: 6
+    exploration: 0.03
+    n_timesteps: 10_000_000
+    n_envs: 64
+    n_steps: 64
+    n_minibatches: 4
+    n_epochs: 3
+    learning_rate: 3e-4
+    ent_coef: 0.005
+    vf_coef: 0.5
+    normalize_advantage: true

@@ -1,0 +1,189 @@
+"""What an agent can work out from its senses and its own actions: where it is, where it has been, where the goal is.
+
+Nothing here is learnt, and nothing comes from the environment but frames. A place is (metres forward, metres to the
+left) in the frame in which the episode began, and a heading is (cos, sin) of an angle to the left.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from agents.debit.matcher import NEAREST
+from agents.debit.sizes import Reckoning
+from imagenav_gym.datasets.pair_labels import RAYS
+from imagenav_gym.protocols import Action
+
+SIDE, CELL = 32, 0.6
+"""The cells along a side of the map, which wraps round, and their metres."""
+FADING = 0.998
+"""Of the map, each step: places that were left long ago are worth another look."""
+SAME_FRAME = 1e-4
+"""Two fingerprints that differ by less are of one frame."""
+SAME_PLACE = 1.0
+"""Metres within which two sightings are of one goal."""
+
+
+class Sensed(NamedTuple):
+    """One frame against the goal, in the agent's own frame."""
+
+    log_ranges: Tensor
+    place: Tensor
+    heading: Tensor
+    visibility: Tensor
+    trust_logits: Tensor
+    """That `place` and `heading` are roughly right, and closely right."""
+    fingerprint: Tensor
+    """Changes whenever the frame does."""
+
+
+class Belief(NamedTuple):
+    """The goal's pose, from the sightings that agree with the most trusted one."""
+
+    place: Tensor
+    heading: Tensor
+    trust: Tensor
+    """Of the best of them, from 0 to 1. It fades, and fast where the goal should be in view and is not."""
+    weight: Tensor
+    """Of them all."""
+
+
+SENSED_WIDTHS = [len(RAYS), 2, 2, 1, 2, 12]
+BELIEF_WIDTHS = [2, 2, 1, 1]
+
+
+def turned(vectors: Tensor, heading: Tensor) -> Tensor:
+    """Vectors (..., 2), turned by a heading that broadcasts with them."""
+    (x, y), (cos, sin) = vectors.unbind(-1), heading.unbind(-1)
+    return torch.stack([cos * x - sin * y, sin * x + cos * y], -1)
+
+
+def turned_back(vectors: Tensor, heading: Tensor) -> Tensor:
+    return turned(vectors, heading * heading.new_tensor([1, -1]))
+
+
+def believe(belief: Belief, sensed: Sensed, place: Tensor, heading: Tensor) -> Belief:
+    """Take in what an agent at `place` and `heading` senses. All zeros is the belief before any sighting."""
+    seen_place, seen_heading = place + turned(sensed.place, heading), turned(sensed.heading, heading)
+    trust = sensed.trust_logits.sigmoid().mean(1, keepdim=True)
+    agrees = (_length(seen_place - belief.place) < SAME_PLACE) & (_dot(seen_heading, belief.heading) > 0.8)
+    due = (_length(place - belief.place) < SAME_PLACE) & (_dot(heading, belief.heading) > 0.8)
+    kept = torch.where(due, 0.8, 0.995)
+    replaces = ~agrees & (trust > kept * belief.trust)
+    counts = agrees | replaces
+    added = trust.square() * counts
+    weight = 0.95 * belief.weight * ~replaces + added
+    share = added / (weight + 1e-9)
+    return Belief(
+        belief.place + share * (seen_place - belief.place),
+        functional.normalize(belief.heading + share * (seen_heading - belief.heading), dim=1, eps=1e-6),
+        torch.maximum(kept * belief.trust, trust * counts),
+        weight,
+    )
+
+
+class Reckoner(nn.Module):
+    """Keeps a track of each episode, which starts as zeros, and tells from it the facts that a policy reads."""
+
+    _WIDTHS = (2, 1, 2, SENSED_WIDTHS[-1], sum(BELIEF_WIDTHS), SIDE**2, SIDE**2)
+    track_size = sum(_WIDTHS)
+    facts_size = 143
+
+    def __init__(self, body: Reckoning) -> None:
+        super().__init__()
+        self.body = body
+        # Plain tensors on the CPU, because they follow from the body and are no weights.
+        with torch.device("cpu"):
+            self._rays = _heading(torch.tensor(RAYS[::2] * math.radians(body.hfov), dtype=torch.float32)[:, None])
+            self._reaches = CELL * torch.arange(1.0, 7.0)
+            around = _heading(torch.arange(12.0)[:, None] * math.tau / 12)
+            self._rings = (around[:, None] * torch.tensor([0.8, 1.8, 3.2])[:, None]).flatten(0, 1)
+
+    def forward(self, senses: Tensor, previous: Tensor, track: Tensor) -> tuple[Tensor, Tensor]:
+        """The facts and the next track, from joined `Sensed` values and the previous action plus one."""
+        sensed = Sensed(*senses.split(SENSED_WIDTHS, 1))
+        place, yaw, blocked, fingerprint, joined, seen, visited = track.split(list(self._WIDTHS), 1)
+        action = previous[:, None] - 1
+        yaw = yaw + math.radians(self.body.turn_angle) * (
+            (action == Action.LEFT).float() - (action == Action.RIGHT).float()
+        )
+        heading = _heading(yaw)
+        same = (sensed.fingerprint - fingerprint).abs().amax(1, keepdim=True) < SAME_FRAME
+        stuck, moved = (action == Action.FORWARD) & same, (action == Action.FORWARD) & ~same
+        place = place + self.body.forward_step * heading * moved
+        blocked = torch.where(stuck, heading, torch.where(moved, 0.7 * blocked, blocked))
+        belief = believe(Belief(*joined.split(BELIEF_WIDTHS, 1)), sensed, place, heading)
+
+        def cells(offsets: Tensor) -> Tensor:
+            return _cells(place[:, None] + turned(offsets, heading[:, None]))
+
+        rays, reaches, rings = (x.to(track.device) for x in (self._rays, self._reaches, self._rings))
+        free = (reaches < sensed.log_ranges[:, ::2, None].exp() - NEAREST).flatten(1).float()
+        ahead, around = cells((rays[:, None] * reaches[:, None]).flatten(0, 1)), cells(rings)
+        here, there = _cells(place[:, None]), _cells(belief.place[:, None])
+        unseen, unvisited = (
+            (free * (-2 * marks.gather(1, ahead)).exp()).unflatten(1, (len(rays), -1)).sum(2) / 3
+            for marks in (seen, visited)
+        )
+        trust = sensed.trust_logits.sigmoid()
+        facts = [
+            *_goal_facts(
+                turned_back(belief.place - place, heading), turned_back(belief.heading, heading), belief.trust
+            ),
+            *_goal_facts(sensed.place, sensed.heading, trust[:, :1]),
+            belief.weight.log1p(),
+            sensed.trust_logits / 3,
+            2 * sensed.visibility,
+            sensed.log_ranges,
+            (0.5 - sensed.log_ranges[:, 6:11].exp() + NEAREST).clamp(min=0) * 3,
+            2 * stuck.float(),
+            2 * turned_back(blocked, heading),
+            unseen,
+            unvisited,
+            seen.gather(1, around).tanh(),
+            visited.gather(1, torch.cat([around, here, there], 1)).log1p(),
+        ]
+        seen = (FADING * seen).scatter_add(1, ahead, 0.1 * free)
+        visited = (FADING * visited).scatter_add(1, here, torch.where(moved, 0.4, 0.05))
+        return torch.cat(facts, 1), torch.cat([place, yaw, blocked, sensed.fingerprint, *belief, seen, visited], 1)
+
+    def goal(self, track: Tensor) -> Tensor:
+        """(batch, 3): the believed goal's place in the agent's own frame, and the trust in it."""
+        place, yaw, _, _, joined, *_ = track.split(list(self._WIDTHS), 1)
+        belief = Belief(*joined.split(BELIEF_WIDTHS, 1))
+        return torch.cat([turned_back(belief.place - place, _heading(yaw)), belief.trust], 1)
+
+
+def _goal_facts(place: Tensor, heading: Tensor, trust: Tensor) -> list[Tensor]:
+    """Eleven values, which shrink with the trust so that a guess does not look like a sighting."""
+    distance = _length(place)
+    nearness = (-distance.square() / distance.new_tensor([0.25, 1.0, 4.0])).exp()
+    bearing = place / (distance + 0.1)
+    return [
+        2 * trust,
+        2
+        * trust
+        * torch.cat(
+            [bearing, (4 * bearing[:, 1:]).tanh(), heading, nearness, place.tanh()[:, :1], distance.log1p()], 1
+        ),
+    ]
+
+
+def _cells(places: Tensor) -> Tensor:
+    # The odd offset keeps the places that whole steps lead to away from the cells' borders.
+    row, column = ((places / CELL + 0.4321).floor().long() % SIDE).unbind(-1)
+    return row * SIDE + column
+
+
+def _heading(yaw: Tensor) -> Tensor:
+    return torch.cat([yaw.cos(), yaw.sin()], -1)
+
+
+def _dot(vectors: Tensor, others: Tensor) -> Tensor:
+    return (vectors * others).sum(1, keepdim=True)
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return _dot(vectors, vectors).sqrt()

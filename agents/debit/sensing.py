@@ -1,0 +1,71 @@
+"""Nano's extractor: the policy reads the goal's pose and the free floor ahead, in place of tokens."""
+
+from collections.abc import Mapping
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from agents.debit.extractor import BinocularExtractor
+from agents.debit.matcher import BinocularMatcher
+from agents.debit.reckoning import Reckoner, Sensed
+from agents.debit.sizes import RESOLUTION, Architecture
+from agents.layers.extractor import Tensors
+from agents.layers.linear import Linear
+from imagenav_gym.errors import ImageNavError
+
+
+def sense(matcher: BinocularMatcher, images: Tensor, goals: Tensor) -> Sensed:
+    """From uint8 images (batch, 3, 112, 112) and encoded goals."""
+    assert matcher.senses
+    own = matcher.look(images)
+    first, last = matcher.estimate(own, matcher.view(goals))
+    quarters = images[:, :, ::4, ::4].float().unflatten(3, (2, -1)).unflatten(2, (2, -1))
+    return Sensed(
+        matcher.senses.log_ranges(own),
+        -last.pose[:, :2].flip(1),
+        last.pose[:, 2:],
+        last.visibility[:, None],
+        matcher.senses.trust_logits(first, last),
+        quarters.mean((3, 5)).flatten(1) / 255,
+    )
+
+
+class SensingExtractor(BinocularExtractor):
+    """A small MLP on the facts of a `Reckoner`, then the previous action's embedding. The encoder stays fixed."""
+
+    binocular: BinocularMatcher
+    track_size = Reckoner.track_size
+
+    def __init__(
+        self,
+        observation_space: spaces.Dict,
+        size: Architecture,
+        adapters: bool = False,
+        weights: Mapping[str, Tensor] | None = None,
+        freeze: bool | None = True,
+    ) -> None:
+        if not (size.reckoning and getattr(size.binocular, "senses", False)) or adapters or freeze is False:
+            raise ImageNavError(
+                "`reads: senses` needs size nano, pre-trained and frozen, without adapters. Set agent.reads to tokens."
+            )
+        width = size.reckoning.width
+        super().__init__(observation_space, width, size, RESOLUTION)
+        self.add_binocular(False, weights, True)
+        self.reckoner = Reckoner(size.reckoning)
+        self.reader = nn.Sequential(Linear(Reckoner.facts_size, width), nn.ReLU(), Linear(width, width), nn.ReLU())
+        for layer in self.reader[::2]:
+            nn.init.orthogonal_(layer.weight, 1.4)  # type: ignore[arg-type]
+
+    def frozen(self, own: Tensors, goals: Tensor) -> Tensors:
+        return {"senses": torch.cat(sense(self.binocular, own["rgb"], goals), 1), "prev_action": own["prev_action"]}
+
+    def follow(self, cached: Tensors, track: Tensor) -> tuple[Tensors, Tensor]:
+        facts, track = self.reckoner(cached["senses"], cached["prev_action"], track)
+        return {"facts": facts, "prev_action": cached["prev_action"]}, track
+
+    def trained(self, cached: Tensors, goals: Tensor | None) -> Tensor:
+        return torch.cat([self.reader(cached["facts"]), self.action_embedding(cached["prev_action"])], 1)
+
+    def belief(self, cached: Tensors, track: Tensor) -> Tensor:
+        return self.reckoner.goal(track)

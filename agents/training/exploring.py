@@ -1,0 +1,43 @@
+"""A training reward for an agent that must search: it pays for new ground, and for progress only near the goal."""
+
+import math
+
+import numpy as np
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+
+NEAR = 3.0
+"""Geodesic metres. Farther away the agent seldom knows where the goal is, so progress there is noise."""
+PROGRESS, SUCCESS, WRONG_STOP, COLLISION, STEP = 0.2, 3.0, -1.5, -0.01, -0.002
+
+
+class Exploring(VecEnvWrapper):
+    """Replaces the rewards. Observations are untouched, and episode statistics keep the environment's own reward."""
+
+    def __init__(self, envs: VecEnv, per_square_metre: float) -> None:
+        super().__init__(envs)
+        self.per_square_metre = per_square_metre
+        self._visited: list[set[tuple[int, ...]]] = [set() for _ in range(self.num_envs)]
+        self._distances = [NEAR] * self.num_envs
+
+    def reset(self) -> VecEnvObs:
+        for visited in self._visited:
+            visited.clear()
+        return self.venv.reset()
+
+    def step_wait(self) -> VecEnvStepReturn:
+        observations, _, ended, infos = self.venv.step_wait()
+        rewards = np.zeros(self.num_envs, np.float32)
+        for env, (info, visited) in enumerate(zip(infos, self._visited, strict=True)):
+            x, y, z = info["position"].tolist()
+            cell, distance = (math.floor(x), round(y / 2), math.floor(z)), min(info["distance_to_goal"], NEAR)
+            reward = STEP + COLLISION * info["collided"]
+            if visited:
+                reward += PROGRESS * (self._distances[env] - distance) + self.per_square_metre * (cell not in visited)
+            visited.add(cell)
+            self._distances[env] = distance
+            if ended[env]:
+                visited.clear()
+                reward += 0 if info["TimeLimit.truncated"] else SUCCESS if info["success"] else WRONG_STOP
+            rewards[env] = reward
+        return observations, rewards, ended, infos
