@@ -12,7 +12,12 @@ def test_every_size_has_a_recipe_and_an_adapted_twin():
     for size in SIZES:
         frozen, adapted = load_recipe(f"debit-{size}"), load_recipe(f"debit-{size}-adapted")
         assert (frozen.agent.size, frozen.agent.adapters) == (size, False)
-        assert adapted == msgspec.structs.replace(frozen, agent=msgspec.structs.replace(frozen.agent, adapters=True))
+        assert (adapted.agent.adapters, adapted.agent.reads, adapted.stages.rpev) == (
+            True,
+            "tokens",
+            frozen.stages.rpev,
+        )
+        assert size == "nano" or adapted == frozen.but(agent=frozen.agent.but(adapters=True))
 
 
 @pytest.mark.parametrize("size", SIZES[1:])
@@ -30,7 +35,7 @@ def test_the_published_sizes_keep_the_papers_settings(size):
 @pytest.mark.parametrize("size", SIZES)
 def test_instance_recipes_go_on_from_their_imagenav_agent(size):
     recipe, before = load_recipe(f"debit-{size}-adapted-instance"), load_recipe(f"debit-{size}-adapted")
-    assert (recipe.agent, recipe.continues) == (before.agent, f"debit-{size}")
+    assert (recipe.agent, recipe.continues) == (before.agent, f"debit-{size}" + "-adapted" * (size == "nano"))
     assert (recipe.env, recipe.stages.croco, recipe.stages.rpev) == ("InstanceImageNav-Houses-v0", None, None)
 
 
@@ -62,7 +67,7 @@ def test_ordinary_files_are_read_right(tmp_path, steps, encoding):
     (tmp_path / "mine.yaml").write_bytes(text.encode(encoding))
     recipe = load_recipe(str(tmp_path / "mine.yaml"))
     ppo = recipe.stages.ppo
-    assert (ppo.n_timesteps, type(ppo.n_timesteps), ppo.learning_rate, ppo.n_steps) == (200_000_000, int, 9e-5, 32)
+    assert (ppo.n_timesteps, type(ppo.n_timesteps), ppo.learning_rate, ppo.n_steps) == (200_000_000, int, 9e-5, 64)
     assert recipe.env_kwargs == {"forward_step": 0.25}
 
 

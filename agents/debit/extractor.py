@@ -52,7 +52,7 @@ class BinocularExtractor(ImageGoalExtractor):
         return self.binocular.encode(images)
 
 
-class DEBiTExtractor(ImageGoalExtractor):
+class DEBiTExtractor(BinocularExtractor):
     """Monocular features, binocular features and the previous action's embedding, in that order.
 
     :param size: `nano`, `t`, `s`, `b` or `l`, or any other dimensions
