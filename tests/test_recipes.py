@@ -119,7 +119,7 @@ def test_a_bad_recipe_is_refused_in_one_line(tmp_path, text, cause):
         ("stages: {rpve: null}", "Did you mean `stages.rpev`"),
         ("stages: {ppo: {learning_rte: 1}}", "Did you mean `stages.ppo.learning_rate`"),
         ("agent: {size: {binocular: {type: matcher, widht: 8}}}", "Did you mean `agent.size.binocular.width`"),
-        ("ent_coef: 0.1", "Did you mean `stages.ppo.ent_coef`"),
+        ("ent_coef: 0.1", "Did you mean .*`stages.ppo.ent_coef`"),
         ("stages: {ppo: {xyz: 1}}", "Choose from: .*n_envs"),
         ("stages: {rpev: {optimizer: adam}}", "Choose from: adamw, muon"),
     ],
