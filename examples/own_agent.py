@@ -13,25 +13,23 @@ from imagenav_gym import Action
 
 
 class Wanderer:
-    """Walks until something is in the way, and stops where the view has the goal's colours.
+    """Walks until it bumps into something, turns, and stops where the view has the goal's colours.
 
     It has the Habitat challenge's interface, so it plays one episode at a time, with `random` seeded for each.
     """
 
     name = "wanderer"
-    sensors = ("depth",)
+    sensors = ("gps",)
 
     def reset(self) -> None:
-        self.turn = Action.LEFT
+        self.position = np.zeros(2)
+        self.turns: list[Action] = []
 
     def act(self, observations: dict[str, np.ndarray]) -> int:
         view, goal = (observations[key][::8, ::8].astype(float) for key in ("rgb", "imagegoal"))
         if np.abs(view - goal).mean() < 20:
             return Action.STOP
-        depth = observations["depth"]
-        height, width, _ = depth.shape
-        blocked = depth[height // 2 :, width // 3 : -width // 3].min() < 0.7
-        if blocked or (observations["prev_action"] == 1 + self.turn and random.random() < 0.8):
-            return self.turn
-        self.turn = random.choice([Action.LEFT, Action.RIGHT])
-        return Action.FORWARD
+        moved, self.position = np.linalg.norm(observations["gps"] - self.position), observations["gps"]
+        if observations["prev_action"] == 1 + Action.FORWARD and moved < 0.1:
+            self.turns = [random.choice([Action.LEFT, Action.RIGHT])] * random.randint(3, 15)
+        return self.turns.pop() if self.turns else Action.FORWARD

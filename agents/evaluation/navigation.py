@@ -33,13 +33,13 @@ class NavigationRow(Row, frozen=True, gc=False, omit_defaults=True):
     outcome: Outcome | None = None  # version 1 did not record it
 
 
-SPL = Metric("spl", "SPL", 3)
+SPL = Metric("spl", "SPL", 3, is_share=True)
 NAVIGATION = Scoring(
     NavigationRow,
     metrics=(
-        Metric("success", "Success %", 1, percent=True),
+        Metric("success", "Success %", 1, is_share=True, percent=True),
         SPL,
-        Metric("soft_spl", "SoftSPL", 3),
+        Metric("soft_spl", "SoftSPL", 3, is_share=True),
         Metric("distance_to_goal", "Metres left", 2, higher_is_better=False),
         Metric("steps", "Steps", 1, higher_is_better=False),
         Metric("collisions", "Collisions", 1, higher_is_better=False),

@@ -17,6 +17,7 @@ from agents.evaluation.navigation import NAVIGATION
 from agents.evaluation.scoring import R, Scoring
 from agents.evaluation.statistics import Interval, Scores, columns, summarise
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import write_file
 from imagenav_gym.jsonfile import read_json
 from imagenav_gym.tasks import IMAGENAV, INSTANCE_IMAGENAV
 
@@ -98,13 +99,7 @@ def write_result(result: Result, path: Path) -> None:
     """Replace `path` in one step. Each field, group and episode has one line."""
     depths = {"groups": 2, "episodes": 1}
     fields = {key: _lines(value, depths.get(key, 0)) for key, value in msgspec.structs.asdict(result).items()}
-    partial = path.with_name(f"{path.name}.partial")
-    try:
-        partial.write_bytes(bytes(_lines(fields, 1)) + b"\n")
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise ImageNavError(f"Cannot write {path}: {error.strerror}.") from error
+    write_file(path, bytes(_lines(fields, 1)) + b"\n")
 
 
 def _lines(value: Any, depth: int) -> msgspec.Raw:

@@ -25,6 +25,7 @@ class Metric:
     key: str
     title: str
     digits: int
+    is_share: bool = False  # from 0 to 1
     percent: bool = False
     higher_is_better: bool = True
 

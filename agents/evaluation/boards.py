@@ -1,0 +1,212 @@
+"""Sorting results onto boards. Two share one only if their task, protocol, scenes and episodes are all the same."""
+
+import dataclasses
+import functools
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from agents.evaluation.fingerprint import digest
+from agents.evaluation.results import Result, close, read_result
+from agents.evaluation.scoring import Scoring
+from agents.evaluation.statistics import Estimate, columns, count_outcomes, estimate
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.protocols import PRESETS
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    path: Path
+    result: Result
+    values: np.ndarray  # (episodes, metrics)
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One line of a board: an agent, or the runs of one recipe."""
+
+    name: str  # no other on its board has it
+    files: Sequence[Scored]
+    values: np.ndarray  # (runs, episodes, metrics)
+
+    @property
+    def result(self) -> Result:
+        """The first. The others differ only in their seeds, checkpoints and scores."""
+        return self.files[0].result
+
+    @property
+    def runs(self) -> int:
+        return len(self.values)
+
+    @property
+    def is_ranked(self) -> bool:
+        return not (self.result.privileged or self.result.trained_on_split)
+
+    @property
+    def training_steps(self) -> int | None:
+        steps = [file.result.training_steps for file in self.files if file.result.training_steps is not None]
+        return sum(steps) // len(steps) if steps else None
+
+    @property
+    def notes(self) -> list[str]:
+        return _notes(self.result)
+
+    @functools.cached_property
+    def outcomes(self) -> dict[str, float]:
+        """The share of episodes that ended in each way."""
+        rows = [row for file in self.files for row in file.result.episodes]
+        return {name: count / len(rows) for name, count in count_outcomes(rows, self.result.scoring).items()}
+
+    @functools.cached_property
+    def overall(self) -> Estimate:
+        return self.over(slice(None))
+
+    def over(self, positions: Sequence[int] | np.ndarray | slice) -> Estimate:
+        """The scores on some of the board's episodes. Entries share the draws of scenes, and not those of runs."""
+        return estimate(self.values[:, positions], self._scenes[positions], zlib.crc32(self.name.encode()) | 1)
+
+    @functools.cached_property
+    def _scenes(self) -> np.ndarray:
+        return np.unique([row.scene for row in self.result.episodes], return_inverse=True)[1]
+
+
+@dataclass(frozen=True)
+class Board:
+    entries: Sequence[Entry]  # best first
+
+    @property
+    def result(self) -> Result:
+        """Any one, for what all share."""
+        return self.entries[0].result
+
+    @property
+    def scoring(self) -> Scoring:
+        return self.result.scoring
+
+    @property
+    def ranks(self) -> list[int | None]:
+        """Equal scores share a rank."""
+        scores = [_standing(entry) for entry in self.entries if entry.is_ranked]
+        return [scores.index(_standing(entry)) + 1 if entry.is_ranked else None for entry in self.entries]
+
+    @property
+    def title(self) -> str:
+        env = self.result.env
+        place = env["split"] if not env["scenes"] else ", ".join(env["scenes"][:3] + ["…"] * (len(env["scenes"]) > 3))
+        return " · ".join(filter(None, [self.result.env_id, place, self.protocol_name]))
+
+    @property
+    def protocol_name(self) -> str:
+        """The nearest preset, and how the rules differ from it."""
+        rules = self.result.env["protocol"]
+        changes = {
+            name: [f"{key}:{value}" for key, value in rules.items() if dataclasses.asdict(preset).get(key) != value]
+            for name, preset in PRESETS.items()
+        }
+        nearest = min(changes, key=lambda name: len(changes[name]))
+        return " ".join([f"{nearest} protocol", *(["with", *changes[nearest]] if changes[nearest] else [])])
+
+    @property
+    def fingerprint(self) -> str:
+        found = self.result.fingerprint
+        return f"{found.scenes}-{found.episodes}" if found else "none"
+
+    @property
+    def description(self) -> str:
+        rows, scenes = self.result.episodes, len({row.scene for row in self.result.episodes})
+        origin = "generated" if self.result.env.get("generated") else f"from {self.result.env['episodes']}"
+        return (
+            f"{_counted(len(rows), 'episode')} in {_counted(scenes, 'scene')}, {origin}"
+            f"{', a subset' if self.result.subset else ''}. Intervals are 95 %, from a bootstrap over "
+            f"{'scenes' if scenes > 1 else 'the episodes of this one scene'}"
+            f"{' and runs' if any(entry.runs > 1 for entry in self.entries) else ''}."
+        )
+
+    def find(self, name: str) -> Entry | None:
+        """By its name, or by the path of one of its files."""
+        matches = (e for e in self.entries if name == e.name or any(Path(name) == file.path for file in e.files))
+        return next(matches, None)
+
+
+def read_scored(path: Path) -> Scored:
+    """Boards are made from the rows, which must give the file's own means."""
+    result = read_result(path)
+    values = columns(result.episodes, result.scoring.keys)
+    for key, mean in zip(result.scoring.keys, values.mean(0).tolist(), strict=True):
+        if not close(result.metrics.get(key, np.nan), mean):
+            raise ImageNavError(f"{path} was edited or damaged: its {key} is not the mean of its episodes'.")
+    return Scored(path, result, values)
+
+
+def make_boards(files: Iterable[Scored]) -> list[Board]:
+    """The fullest first."""
+    grouped: dict[str, dict[str, list[Scored]]] = defaultdict(lambda: defaultdict(list))
+    for file in files:
+        grouped[_conditions(file.result)][_contestant(file.result)].append(file)
+    boards = [Board(sorted(_entries(list(groups.values())), key=_standing)) for groups in grouped.values()]
+    return sorted(boards, key=lambda board: -len(board.entries))
+
+
+def _conditions(result: Result) -> str:
+    """Without a fingerprint, the episodes' lengths stand in for one."""
+    episodes = [(row.scene, str(row.episode_id)) for row in result.episodes]
+    axis = result.scoring.axis
+    stand_in = not result.fingerprint and axis and columns(result.episodes, [axis.key]).round(3).tobytes()
+    rules = {key: float(value) if isinstance(value, int) else value for key, value in result.env["protocol"].items()}
+    return digest([result.task, rules, result.fingerprint, episodes, stand_in])
+
+
+def _contestant(result: Result) -> str:
+    return digest([result.name, _notes(result), result.recipe or result.checkpoint_sha256 or result.agent])
+
+
+def _notes(result: Result) -> list[str]:
+    """What sets a result apart from others on its board."""
+    own = " ".join(f"{key}:{value}" for key, value in result.own_protocol.items())
+    notes = {
+        "privileged": result.privileged,
+        "trained on these scenes": result.trained_on_split,
+        f"made for {own}": own,
+        "with " + ", ".join(sorted(result.env["sensors"])): result.env["sensors"],
+        "deterministic": result.deterministic,
+        f"{result.env['backend']} back end": result.env["backend"] != "cpu",
+        "cannot be verified": not result.fingerprint,
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def _entries(groups: Sequence[Sequence[Scored]]) -> list[Entry]:
+    uses, entries = Counter(files[0].result.name for files in groups), dict[str, Entry]()
+    for files in groups:
+        name, path = files[0].result.name, files[0].path
+        name = f"{name} ({path.name.removesuffix('.json')})" if uses[name] > 1 else name
+        while name in entries:
+            name += "'"
+        # A result that is given twice counts once.
+        distinct = list({(f.result.checkpoint_sha256, f.result.seed, f.values.tobytes()): f for f in files}.values())
+        entries[name] = Entry(name, distinct, _runs(distinct))
+    return list(entries.values())
+
+
+def _runs(files: Sequence[Scored]) -> np.ndarray:
+    """Each checkpoint is a run, however often it was scored. If there is only one, each evaluation is."""
+    by_checkpoint: Mapping[str | None, list[np.ndarray]] = defaultdict(list)
+    for file in sorted(files, key=lambda file: (file.result.checkpoint_sha256 or "", file.result.seed)):
+        by_checkpoint[file.result.checkpoint_sha256].append(file.values)
+    groups = list(by_checkpoint.values())
+    return np.array([np.mean(group, axis=0) for group in groups] if len(groups) > 1 else groups[0])
+
+
+def _standing(entry: Entry) -> float:
+    """Lower is better."""
+    scoring = entry.result.scoring
+    score = float(entry.overall.means[scoring.metrics.index(scoring.ranked_by)])
+    return -score if scoring.ranked_by.higher_is_better else score
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
