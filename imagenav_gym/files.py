@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or as it was."""
+"""Writing a file so that it is either whole or as it was, and what the readers of users' files share."""
 
 import contextlib
 import glob
@@ -12,6 +12,8 @@ import psutil
 from imagenav_gym.errors import ImageNavError
 
 REMEDY = "Is the disk full, or the folder read-only?"
+LFS_POINTER = b"version https://git-lfs"  # how a file begins whose content was never fetched
+MAX_CAUSE = 600  # characters
 
 
 @contextlib.contextmanager
@@ -41,6 +43,13 @@ def write_file(path: str | os.PathLike[str], content: bytes | str, remedy: str =
     """Replace `path` in one step. Text is written as UTF-8."""
     with replacing(path, remedy) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def one_line(cause: object) -> str:
+    """A cause that may quote a damaged file, fit to end a message: short, with no control character or full stop."""
+    text = str(cause).rstrip(".")
+    text = text if len(text) <= MAX_CAUSE else f"{text[: MAX_CAUSE // 2]} … {text[-MAX_CAUSE // 2 :]}"
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import LFS_POINTER, one_line
 
 MAX_JSON_BYTES = 2**30  # after decompression
 
@@ -17,7 +18,10 @@ def read_json(path: Path, shape: Any = Any) -> Any:
     """The contents of a .json or .json.gz file. Raises `msgspec.ValidationError` if they are not of type `shape`."""
     data = bytearray()
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        with path.open("rb") as file:
+            if file.read(len(LFS_POINTER)) == LFS_POINTER:
+                raise ValueError("it is a Git LFS pointer. Run `git lfs pull`")
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             while chunk := file.read(1 << 24):
                 data += chunk
                 if len(data) > MAX_JSON_BYTES:
@@ -29,4 +33,6 @@ def read_json(path: Path, shape: Any = Any) -> Any:
     except msgspec.ValidationError:
         raise
     except (OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
-        raise ImageNavError(f"Cannot read {path} as JSON: {error}.") from error
+        raise ImageNavError(
+            f"Cannot read {path} as JSON: {one_line(getattr(error, 'strerror', None) or error)}."
+        ) from error

@@ -140,6 +140,34 @@ def test_material_libraries_as_exporters_write_them(tmp_path, material, image, f
     )
 
 
+@pytest.mark.parametrize(
+    ("plain", "written"),
+    [
+        ("\n", "\r\n"),
+        ("\n", "\r"),
+        ("\n", " \n\t "),
+        ("\nv 1 -1 -1", "\n  v\t1\t-1\t-1"),
+        ("4/4", "4/4 # a quad"),
+        ("paint", "Material #25"),
+        ("my room.mtl", '"my room.mtl"'),
+        ("f 1/1 2/2 3/3 4/4", "f -4/-4 -3/-3 -2/-2 -1/-1"),
+        ("f 1/1 2/2 3/3 4/4", "f 1/1 2/2 3/3 4/4\nf 3 2 1"),  # a face, seen from behind, without texture coordinates
+    ],
+)
+def test_an_obj_as_exporters_and_people_write_it(tmp_path, plain, written):
+    path = textured_obj(tmp_path)
+    for file in path, tmp_path / "my room.mtl":
+        file.write_bytes(file.read_text().replace(plain, written).encode())
+    np.testing.assert_array_equal(look(load_scene(path)).rgb[0], PIXELS)
+
+
+def test_an_obj_with_texture_coordinates_out_of_range_is_refused(tmp_path):
+    path = textured_obj(tmp_path)
+    path.write_text(path.read_text().replace("4/4", "4/9"))
+    with pytest.raises(ImageNavError, match="texture coordinates that do not exist"):
+        load_scene(path)
+
+
 def test_an_obj_takes_materials_from_several_libraries(tmp_path):
     (tmp_path / "a.mtl").write_text("newmtl red\nKd 1 0 0")
     (tmp_path / "b.mtl").write_text("newmtl blue\nKd 0 0 0.8")

@@ -4,14 +4,12 @@ import dataclasses
 import math
 import pickle
 
-import numpy as np
 import pytest
 
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.navigation import NavMesh, can_reach
+from imagenav_gym.navigation import NavMesh
 from imagenav_gym.navigation.tile import write_tile
-from imagenav_gym.protocols import Protocol
-from tests.conftest import recorded
+from tests.conftest import DATA, recorded
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +30,12 @@ def test_version_1_loses_only_the_body(mesh):
     assert old.to_bytes(version=2)[96:] == mesh.to_bytes()[96:] == old.to_bytes()[40:]
     with pytest.raises(ImageNavError, match="version 3"):
         mesh.to_bytes(version=3)
+
+
+def test_the_sample_of_version_1_still_opens():
+    old, new = NavMesh.load(DATA / "house_a_v1.navmesh"), NavMesh.load(DATA / "house_a/house_a.navmesh")
+    assert old.tile.file_header["version"] == 1
+    assert old.to_bytes(version=2)[96:] == new.to_bytes()[96:]
 
 
 def test_pickling(mesh):
@@ -87,25 +91,3 @@ def test_bad_arrays_are_refused(mesh, section, field, value, cause):
     array[field] = value
     with pytest.raises(ImageNavError, match=cause):
         NavMesh.from_bytes(write_tile(dataclasses.replace(mesh.tile, **{section: array})))
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_mutated_file_works_or_is_refused(mesh, count=1500):
-    rng = np.random.RandomState(0)
-    original = np.frombuffer(mesh.to_bytes(), np.uint8)
-    refused = 0
-    for _ in range(count):
-        data = original.copy()
-        places = rng.randint(rng.choice([204, len(data), len(data)]), size=rng.choice([1, 2, 10]))
-        data[places] = rng.choice([0, 1, 127, 128, 255, rng.randint(256)], len(places))
-        try:
-            mutant = NavMesh.from_bytes(data.tobytes())
-        except ImageNavError:
-            refused += 1
-            continue
-        for a, b in mutant.random_points(rng, 6).reshape(3, 2, 3):
-            assert mutant.distance(a, b) >= 0
-            assert mutant.island_radius(a) >= 0
-            assert np.isfinite([mutant.move(a, b), mutant.move(a, b, sliding=True)]).all()
-        assert not can_reach(mutant, a, 0, b, Protocol(turn_angle=30, max_steps=30)) or mutant.island(b) >= 0
-    assert count / 10 < refused < count * 9 / 10

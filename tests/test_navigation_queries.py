@@ -10,7 +10,7 @@ import pytest
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import quaternion_to_yaw
-from imagenav_gym.navigation import NavMesh, can_reach, next_action, step_body
+from imagenav_gym.navigation import NavMesh, Targets, can_reach, next_action, step_body
 from imagenav_gym.protocols import Action, Protocol
 from tests.conftest import recorded
 
@@ -161,6 +161,8 @@ def test_a_yaw_that_is_not_finite_goes_nowhere(house):
 
 
 def test_bad_arguments_are_named(house):
+    with pytest.raises(ImageNavError, match="at least one point"):
+        Targets(house, [])
     for point in ([1, 2], np.zeros((3, 3)), None):
         with pytest.raises(ImageNavError, match="three numbers"):
             house.snap(point)

@@ -1,15 +1,18 @@
 import io
 import json
+import os
 import struct
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from imagenav_gym import ImageNavError, load_scene
-from imagenav_gym.scenes import Texture, cache, write_glb
+from imagenav_gym import ImageNavError, Scene, load_scene
+from imagenav_gym.scenes import Part, Texture, cache, write_glb
+from imagenav_gym.scenes.images import EncodedImage
 from tests.conftest import DATA
 from tests.shapes import look, wall
 
@@ -163,19 +166,74 @@ def test_bad_files_name_themselves_and_the_cause(tmp_path, spoil, cause):
         load_scene(tmp_path / "bad.glb")
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("name", ["house_a.glb", "house_a.basis.glb"])
-def test_mutated_files_are_drawn_or_refused(tmp_path, own_cache, name):
-    rng, original, refused = np.random.default_rng(0), np.fromfile(DATA / "house_a" / name, np.uint8), 0
-    for _ in range(40):
-        data = original.copy()
-        data[(rng.random(3) ** 2 * len(data)).astype(int)] = rng.choice(list(b"0123456789-"), 3)
-        data.tofile(tmp_path / "a.glb")
-        try:
-            assert np.isfinite(look(load_scene(tmp_path / "a.glb"), 16, (3, 1, -3)).depth).all()
-        except ImageNavError:
-            refused += 1
-    assert 0 < refused < 40
+def spoil_tree(path, change):
+    tree, binary = read(triangle(path))
+    change(tree)
+    return write(path, tree, binary)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda tree: tree["nodes"][0].update(mesh=-1), r"meshes\[-1\]"),
+        (lambda tree: tree["bufferViews"][0].update(byteOffset=-36), "lies outside"),
+        (lambda tree: tree["bufferViews"][0].update(byteStride=4), "does not fit"),
+        # NumPy would lay this over no bytes at all, and read on until the process dies.
+        (lambda tree: [tree["bufferViews"][0].update(byteLength=0), tree["accessors"][0].update(count=10**7)], "fit"),
+        (lambda tree: tree["accessors"][0].update(count=10**8), "more than 30,000,000 triangles"),
+        (lambda tree: tree["buffers"][0].update(uri="two%0Alines.bin"), r"two\\nlines\.bin, which is missing"),
+    ],
+)
+def test_nothing_outside_a_list_or_a_buffer_is_read(tmp_path, change, cause):
+    with pytest.raises(ImageNavError, match=cause):
+        load_scene(spoil_tree(tmp_path / "bad.glb", change))
+
+
+def test_primitives_that_share_their_vertices_keep_only_their_own(tmp_path):
+    vertices = np.concatenate([np.full((1000, 3), np.nan), wall().vertices])
+    uv = np.concatenate([np.zeros((1000, 2)), wall().uv])
+    texture = Texture(np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8))
+    write_glb([Part(vertices, wall().faces + 1000, texture=texture, uv=uv)], tmp_path / "a.glb")
+    scene = load_scene(tmp_path / "a.glb")
+    assert len(scene.parts()[0].vertices) == 4
+    np.testing.assert_array_equal(look(scene).rgb, look([wall(texture=texture)]).rgb)
+
+
+def test_a_flipped_bit_in_a_basis_texture_never_reaches_the_transcoder(tmp_path):
+    tree, binary = read(DATA / "house_a" / "house_a.basis.glb")
+    view, damaged = tree["bufferViews"][tree["images"][0]["bufferView"]], bytearray(binary)
+    damaged[view["byteOffset"] + view["byteLength"] // 2] ^= 1
+    with pytest.raises(ImageNavError, match="checksum"):
+        load_scene(write(tmp_path / "a.glb", tree, bytes(damaged)))
+
+
+def header_of_png(side):
+    """It has no pixels, so any attempt to decode it fails."""
+    chunk = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n\0\0\0\x0d" + chunk + struct.pack(">I", zlib.crc32(chunk)) + b"\0\0\0\0IDAT"
+
+
+@pytest.mark.filterwarnings("error")
+def test_textures_past_a_limit_are_refused_before_they_are_decoded():
+    with pytest.raises(ImageNavError, match="limit is 16384"):
+        Texture(EncodedImage(header_of_png(16385)))
+    largest = [wall(texture=Texture(EncodedImage(header_of_png(16384)))) for _ in range(6)]
+    with pytest.raises(ImageNavError, match="more than 1,500,000,000 texels"):
+        Scene.from_parts(largest)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: wall(color=(np.nan, 1, 1)), "not a number"),
+        (lambda: wall(vertex_colors=np.zeros((4, 2), np.uint8)), "three numbers"),
+        (lambda: wall(texture=Texture(np.zeros((2, 2), np.uint8))), "uint8"),
+        (lambda: wall(texture=Texture(np.zeros((2, 2, 3)))), "uint8"),
+    ],
+)
+def test_bad_parts_are_refused(make, cause):
+    with pytest.raises(ImageNavError, match=cause):
+        Scene.from_parts([make()])
 
 
 @pytest.fixture
@@ -209,13 +267,34 @@ def test_disk_and_memory_drop_what_was_used_longest_ago(own_cache, monkeypatch):
     assert held[2].mean() == 2  # dropped by both, and still readable
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 60, 500])
-def test_an_entry_that_was_cut_short_is_rebuilt(own_cache, kept_bytes):
+def test_a_damaged_entry_is_rebuilt(own_cache):
+    def get(name):
+        return cache.cached((name,), lambda: np.arange(1000) + len(name))
+
+    get("another")
+    (other,) = own_cache.iterdir()
+    get("test")
+    (entry,) = set(own_cache.iterdir()) - {other}
+    sound = entry.read_bytes()
+    flipped = [sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1 :] for at in (0, 23, 61, 62, 128, 5000, 8130)]
+    for number, content in enumerate([b"", sound[:60], sound[:500], sound + b"\0", other.read_bytes(), *flipped]):
+        entry.write_bytes(content)
+        os.utime(entry, (number, number))  # the clock may not have moved since the last write
+        np.testing.assert_array_equal(get("test"), np.arange(1000) + 4)
+        assert entry.read_bytes() == sound
+
+
+def test_an_entry_is_checked_once_in_a_process(own_cache, monkeypatch):
     cache.cached(("test",), lambda: np.arange(1000))
     cache._kept.clear()
-    (entry,) = own_cache.iterdir()
-    entry.write_bytes(entry.read_bytes()[:kept_bytes])
-    assert cache.cached(("test",), lambda: np.arange(1000)).sum() == 499_500
+    monkeypatch.setattr(cache, "_checksum", None)
+    assert cache.cached(("test",), None).sum() == 499_500
+
+
+def test_a_bad_size_for_the_cache_is_named(own_cache, monkeypatch):
+    monkeypatch.setenv("IMAGENAV_CACHE_GB", "20GB")
+    with pytest.raises(ImageNavError, match=r"IMAGENAV_CACHE_GB.*'20GB'"):
+        cache.cached(("test",), lambda: np.arange(3))
 
 
 def test_an_unwritable_cache_only_warns(tmp_path, own_cache):

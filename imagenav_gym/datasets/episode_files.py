@@ -21,13 +21,17 @@ from imagenav_gym.datasets.episodes import (
     Point,
     Quaternion,
     Shard,
+    check_pose,
     difficulty_of,
 )
 from imagenav_gym.datasets.instance_files import GoalRecord, decode_instance, encode_instance
 from imagenav_gym.datasets.sources import SceneFile, Source, scene_name
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import one_line, write_file
 from imagenav_gym.jsonfile import read_json
 from imagenav_gym.tasks import Task
+
+FORMAT_VERSION = 1  # of the files that we write. habitat-lab ignores the key, and its own files have none
 
 Locate = Callable[[str, Path], Source | None]  # from a `scene_id` and its file; None leaves the scene's episodes out
 
@@ -39,6 +43,11 @@ class _Goal(msgspec.Struct, gc=False):
 class _Info(msgspec.Struct, gc=False):
     geodesic_distance: float | None = None
     difficulty: str | int | float | None = None
+
+    @property
+    def distance(self) -> float:
+        """0 where it is not known. habitat-lab writes Infinity for a path that it did not find."""
+        return self.geodesic_distance if self.geodesic_distance and 0 < self.geodesic_distance < math.inf else 0.0
 
     @property
     def label(self) -> str | None:
@@ -62,6 +71,7 @@ class _Record(msgspec.Struct, gc=False, omit_defaults=True):
 class _File(msgspec.Struct):
     episodes: list[_Record]
     goals: dict[str, GoalRecord] | None = None  # in Instance-ImageNav
+    imagenav_format_version: int = FORMAT_VERSION
 
 
 NO_INFO = _Info()
@@ -110,13 +120,15 @@ class FileEpisodes(Sequence[Episode]):
         for record in records:
             try:
                 instance = _instance(record, goals, instance_of) if task.instance_goals else None
-                pose = record.start_position + record.start_rotation + (instance or _goal(record)).position
-                if not (math.isfinite(sum(pose)) and any(record.start_rotation)):
-                    raise ValueError("it has a pose that is not finite or is all 0")
+                check_pose(record.start_position, record.start_rotation)
+                check_pose(goal := (instance or _goal(record)).position)
             except ValueError as error:
-                raise ImageNavError(f"{path}, episode {record.episode_id}: {str(error).rstrip('.')}.") from error
+                raise ImageNavError(f"{path}, episode {one_line(record.episode_id)}: {one_line(error)}.") from error
             self._instances.append(instance)
-            numbers.extend((*pose, (record.info or NO_INFO).geodesic_distance or 0, record.goal_image_id or 0))
+            image = instance and record.goal_image_id
+            numbers.extend(
+                (*record.start_position, *record.start_rotation, *goal, (record.info or NO_INFO).distance, image or 0)
+            )
         self._numbers = np.array(numbers).reshape(-1, 12)
         folder = next((name for name in DIFFICULTIES for up in path.parents[:2] if up.name.endswith(f"_{name}")), None)
         self._labels = [(record.info or NO_INFO).label or folder for record in records]
@@ -194,8 +206,8 @@ def _write(path: Path, episodes: Iterable[Episode], split: str) -> None:
             goals[_goal_key(record.scene_id, instance.object_id)] = instance
         records.append(record)
     table = {"goals": {key: encode_instance(instance) for key, instance in goals.items()}} if goals else {}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(msgspec.json.encode({"episodes": records} | table), mtime=0))
+    content = {"imagenav_format_version": FORMAT_VERSION, "episodes": records} | table
+    write_file(path, gzip.compress(msgspec.json.encode(content), mtime=0))
 
 
 @functools.lru_cache(1024)
@@ -217,5 +229,10 @@ def _read_file(path: Path) -> _File:
     try:
         file = read_json(path, _File | list[_Record])
     except msgspec.ValidationError as error:
-        raise ImageNavError(f'{path} is not a list of episodes, nor has one under "episodes": {error}.') from error
-    return file if isinstance(file, _File) else _File(file)
+        inside = " - at `$" in str(error)
+        fault = "has a bad value" if inside else 'is not a list of episodes, nor has one under "episodes"'
+        raise ImageNavError(f"{path} {fault}: {one_line(error)}.") from error
+    file = file if isinstance(file, _File) else _File(file)
+    if file.imagenav_format_version > FORMAT_VERSION:
+        raise ImageNavError(f"{path} is in a newer format than {FORMAT_VERSION}, which this release reads. Upgrade it.")
+    return file

@@ -12,7 +12,9 @@ import numpy as np
 
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import one_line
 from imagenav_gym.geometry import Camera
+from imagenav_gym.navigation.tile import MAX_COORDINATE
 from imagenav_gym.protocols import Protocol
 
 DIFFICULTIES = {"easy": (1.5, 3.0), "medium": (3.0, 5.0), "hard": (5.0, 10.0)}  # geodesic metres
@@ -74,7 +76,15 @@ class Episode(msgspec.Struct, frozen=True, gc=False):
         return _goal_yaw(self.episode_id)
 
     def __str__(self) -> str:
-        return f"episode {self.episode_id} of {self.source.name}"
+        return f"episode {one_line(self.episode_id)} of {self.source.name}"
+
+
+def check_pose(position: Point, rotation: Quaternion = (0.0, 0.0, 0.0, 1.0)) -> None:
+    """Raise ValueError for a pose from a file that would turn into NaN or infinity somewhere later."""
+    if not math.hypot(*position) <= 2 * MAX_COORDINATE:
+        raise ValueError(f"the position {position} is not finite, or lies outside any scene")
+    if not 1e-6 < math.hypot(*rotation) < 1e6:
+        raise ValueError(f"the rotation {rotation} is not finite, is all 0, or is far from a unit quaternion")
 
 
 def difficulty_of(distance: float) -> str | None:

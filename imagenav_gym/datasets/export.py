@@ -18,7 +18,6 @@ def export_houses(data_root: StrPath, split: str = "val", seeds: Iterable[int] |
     for house in dataset.sources():
         assert isinstance(house, HouseSeed)
         scene = root / "scene_datasets" / habitat_scene_id(house, split)
-        scene.parent.mkdir(parents=True, exist_ok=True)
         write_glb(generate_house(house.seed).parts, scene)
         house.navmesh(*dataset.protocol.body).save(scene.with_suffix(".navmesh"))
     return write_episode_set(root / "datasets" / "imagenav" / "houses" / "v1" / split, split, dataset.episodes)

@@ -1,6 +1,7 @@
 """Where Habitat keeps each data set, under a data root."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,7 @@ from imagenav_gym.datasets.episode_files import episode_files
 from imagenav_gym.datasets.episodes import DIFFICULTIES
 from imagenav_gym.datasets.sources import SceneFile, Source, scene_name
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import one_line
 from imagenav_gym.protocols import PRESETS, Protocol
 
 SPLIT_NAMES = ("train", "val", "test", "minival", "example")
@@ -140,9 +142,11 @@ class SceneFinder:
 
     def __call__(self, scene_id: str, file: Path) -> Source | None:
         path = PurePosixPath(scene_id.replace("\\", "/"))
-        named = [source for source in self.given if source.name == scene_name(path.name)]
+        name = _composed(scene_name(path.name))
+        named = [source for source in self.given if _composed(source.name) == name]
         if len(named) > 1:
-            named = [source for source in named if isinstance(source, SceneFile) and source.path.match(str(path))]
+            shared = {source: _shared_ending(source, path) for source in named}
+            named = [source for source, length in shared.items() if length == max(shared.values())]
             if len(named) != 1:
                 raise ImageNavError(f"{file}: the scene_id {scene_id!r} does not tell apart the scenes of that name.")
         if named or self.only:
@@ -152,9 +156,20 @@ class SceneFinder:
         aliases = next((layout.scene_folders for layout in LAYOUTS.values() if first in layout.scene_folders), ())
         places = [self.root.joinpath("scene_datasets", folder, *rest) for folder in (first, *aliases)]
         for place in *places, file.parent / path, Path(path).absolute():
-            if place.is_file():
+            if os.path.isfile(place):  # noqa: PTH113 - which takes any text, even a name that is too long
                 return SceneFile(place, self.up)
         raise ImageNavError(
-            f"{file} has episodes in the scene {scene_id!r}, but {places[0]} is missing. "
+            f"{file} has episodes in the scene {one_line(repr(scene_id))}, but {one_line(places[0])} is missing. "
             "Put the scene there, or name the scenes that you have with `scenes`."
         )
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and other systems as one character with it."""
+    return unicodedata.normalize("NFC", name)
+
+
+def _shared_ending(source: Source, path: PurePosixPath) -> int:
+    """In how many of their last components a scene's path and a `scene_id` agree."""
+    own = source.path.parts if isinstance(source, SceneFile) else ()
+    return sum(own[-count:] == path.parts[-count:] for count in range(1, len(path.parts) + 1))

@@ -5,8 +5,9 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from imagenav_gym.datasets.episodes import Instance, Photo, Point, Quaternion
+from imagenav_gym.datasets.episodes import Instance, Photo, Point, Quaternion, check_pose
 from imagenav_gym.geometry import Camera
+from imagenav_gym.navigation.tile import MAX_COORDINATE
 
 
 class _State(msgspec.Struct, gc=False):
@@ -37,10 +38,13 @@ class GoalRecord(msgspec.Struct, gc=False):
 
 def decode_instance(goal: GoalRecord) -> Instance:
     """Raises ValueError, naming the cause, for a goal that cannot be used."""
-    viewpoints = np.array([view.agent_state.position + view.agent_state.rotation for view in goal.view_points], "f4")
-    poses = np.array([image.position + image.rotation for image in goal.image_goals]).reshape(-1, 7)
-    if not (np.isfinite(viewpoints).all() and np.isfinite(poses).all() and poses[:, 3:].any(axis=1).all()):
-        raise ValueError("a viewpoint or an image goal has a pose that is not finite or is all 0")
+    check_pose(goal.position)
+    for image in goal.image_goals:
+        check_pose(image.position, image.rotation)
+    poses = np.array([view.agent_state.position + view.agent_state.rotation for view in goal.view_points])
+    if not (np.abs(poses) <= MAX_COORDINATE).all():
+        raise ValueError("a viewpoint is not finite, or lies outside any scene")
+    viewpoints = poses.astype(np.float32)
     photos = [
         Photo(image.position, image.rotation, Camera(*image.image_dimensions[::-1], image.hfov), image.frame_coverage)
         for image in goal.image_goals

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import write_file
 from imagenav_gym.navigation.compiling import per_thread
 from imagenav_gym.navigation.motion import try_move
 from imagenav_gym.navigation.paths import find_path
@@ -39,7 +40,7 @@ class NavMesh:
     def load(cls, path: str | os.PathLike[str]) -> "NavMesh":
         """Read a `.navmesh` file of version 1 (Gibson, MP3D) or 2 (HM3D)."""
         try:
-            with Path(path).open("rb") as file:
+            with Path(path).expanduser().open("rb") as file:
                 data = file.read(min(os.fstat(file.fileno()).st_size, MAX_FILE_SIZE + 1))
         except OSError as error:
             raise ImageNavError(f"Cannot read the navmesh {path}: {error.strerror}.") from None
@@ -63,7 +64,7 @@ class NavMesh:
 
     def save(self, path: str | os.PathLike[str], version: int | None = None) -> None:
         """Write a file that Habitat can load. Version 1 does not record the body."""
-        Path(path).write_bytes(self.to_bytes(version))
+        write_file(path, self.to_bytes(version))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_bytes, (self.to_bytes(),)
@@ -120,11 +121,11 @@ class NavMesh:
         moved = try_move(self.surface, per_thread.scratch, as_point(start), as_point(end), bool(sliding))
         return np.array(moved, np.float32)
 
-    def random_points(self, rng: np.random.RandomState, count: int) -> np.ndarray:
+    def random_points(self, rng: np.random.RandomState | np.random.Generator, count: int) -> np.ndarray:
         """(count, 3) points on the mesh, uniform by area over all islands."""
         if self.area == 0:
             raise ImageNavError("The navmesh has no walkable area to draw points from. Rebuild it.")
-        pick, u, v = rng.random_sample((count, 3)).T
+        pick, u, v = rng.random((count, 3)).T
         totals = self._triangle_areas.cumsum()
         chosen = np.searchsorted(totals, (1 - pick) * totals[-1])
         a, b, c = self.surface.triangles["corners"][chosen].astype(np.float64).transpose(1, 0, 2)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from imagenav_gym.errors import ImageNavError
 from imagenav_gym.navigation.compiling import entry, f32, inner, per_thread, word
 from imagenav_gym.navigation.navmesh import NavMesh
 from imagenav_gym.navigation.paths import shortest_path
@@ -26,6 +27,8 @@ class Targets:
     def __init__(self, mesh: NavMesh, points: ArrayLike) -> None:
         self._mesh = mesh
         points = np.array(points, np.float32).reshape(-1, 3)
+        if len(points) == 0:
+            raise ImageNavError("Targets needs at least one point.")
         places, groups = np.empty_like(points), np.empty(len(points), np.int64)
         _locate_all(mesh.surface, points, places, groups)
         order = groups.argsort(kind="stable")

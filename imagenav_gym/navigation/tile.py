@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import LFS_POINTER
 
 FILE_MAGIC = int.from_bytes(b"MSET", "big")
 TILE_MAGIC = int.from_bytes(b"DNAV", "big")
@@ -168,7 +169,7 @@ def _parse(data: bytes) -> Tile:
         _require(offset <= len(data), f"it is truncated, with {len(data)} bytes where {offset} or more are needed")
         return np.frombuffer(data, dtype, count, start)
 
-    _require(not data.startswith(b"version https://git-lfs"), "it is a Git LFS pointer (run `git lfs pull`)")
+    _require(not data.startswith(LFS_POINTER), "it is a Git LFS pointer (run `git lfs pull`)")
     _require(len(data) <= MAX_FILE_SIZE, f"it is larger than the limit of {MAX_FILE_SIZE >> 20} MiB")
     file_header = take(FILE_HEADER).reshape(())
     _require(file_header["magic"] == FILE_MAGIC, "it does not start with a navmesh's magic number")

@@ -2,15 +2,16 @@
 
 import io
 import json
+import os
 import struct
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from imagenav_gym.files import write_file
 from imagenav_gym.scenes.gltf import COMPONENTS, LINEAR, NEAREST, WIDTHS, WRAPS
 from imagenav_gym.scenes.images import mip_levels
 from imagenav_gym.scenes.orientation import Z_UP
@@ -19,9 +20,9 @@ from imagenav_gym.scenes.parts import Part, Texture
 TRILINEAR = 9987
 
 
-def write_glb(parts: Sequence[Part], path: Path) -> None:
+def write_glb(parts: Sequence[Part], path: str | os.PathLike[str]) -> None:
     """Write `parts` without loss, but for their instance ids, for which glTF has no place."""
-    path.write_bytes(encode_glb(parts))
+    write_file(path, encode_glb(parts))
 
 
 def encode_glb(parts: Sequence[Part]) -> bytes:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from imagenav_gym.errors import ImageNavError
 
-PARSER_ERRORS = LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError
+PARSER_ERRORS = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError
 
 
 def side_path(file: Path, name: str) -> Path:
-    """Where the file lies that `file` calls `name`. Exporters on Windows write backslashes."""
-    return file.parent / name.replace("\\", "/")
+    """Where the file lies that `file` calls `name`. Exporters write backslashes on Windows, and some write quotes."""
+    return file.parent / name.strip('"').replace("\\", "/")
 
 
 def read_side_file(path: Path) -> bytes:
@@ -25,7 +25,7 @@ def refusing_damage(kinds: tuple[type[Exception], ...] = PARSER_ERRORS) -> Itera
     """Turn the ways in which a parser trips over a bad file into one error."""
     try:
         yield
-    except ImageNavError:
+    except (ImageNavError, MemoryError):
         raise
     except kinds as error:
         raise ImageNavError(f"it is damaged ({type(error).__name__}: {error})") from error

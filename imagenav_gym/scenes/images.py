@@ -1,17 +1,23 @@
 """Texture images and their mip levels, decoded only as far as they are needed."""
 
+import binascii
 import contextlib
 import io
+import struct
+import threading
 from collections.abc import Iterator
 
 import numpy as np
 import opengl_basisu
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.scenes.files import PARSER_ERRORS
 
-MAX_TEXTURE_SIDE = 16384
 FORMATS = ["JPEG", "PNG", "BMP", "TIFF", "WEBP", "TGA"]
+BASIS_HEADER = struct.Struct("<4xHHIH")  # its own size and checksum, then those of the data
+
+_pillow_limit = threading.Lock()
 
 
 class EncodedImage:
@@ -19,12 +25,12 @@ class EncodedImage:
 
     def __init__(self, data: bytes) -> None:
         with _decoding():
-            is_basis = opengl_basisu.container_of(data) is not None
-            self._image = opengl_basisu.open(data) if is_basis else Image.open(io.BytesIO(data), formats=FORMATS)
+            container = opengl_basisu.container_of(data)
+            if container == "basis":
+                _check_basis(data)
+            self._image = opengl_basisu.open(data) if container else _open(data)
         self._data = data
         self.shape = self._image.height, self._image.width, 3
-        if max(self.shape) > MAX_TEXTURE_SIDE:
-            raise ImageNavError(f"a texture is {max(self.shape)} texels across, and the limit is {MAX_TEXTURE_SIDE}")
 
     def levels(self, first: int) -> list[np.ndarray]:
         with _decoding():
@@ -33,7 +39,7 @@ class EncodedImage:
                 rows = slice(None, None, -1 if basis.container == "basis" else 1)  # .basis is stored bottom row first
                 levels = range(min(first, basis.levels - 1), basis.levels)
                 return [basis.transcode(opengl_basisu.Target.RGBA8, level).data[rows, :, :3] for level in levels]
-            picture = Image.open(io.BytesIO(self._data), formats=FORMATS)
+            picture = _open(self._data)
             if picture.mode == "I;16":  # converting would clip it to 8 bits, not scale it
                 return _halvings(Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8)).convert("RGB"), first)
             return _halvings(picture.convert("RGB"), first)
@@ -56,9 +62,29 @@ def _halvings(picture: Image.Image, first: int) -> list[np.ndarray]:
     return [np.asarray(level) for level in pictures[first:] or pictures[-1:]]
 
 
+def _open(data: bytes) -> Image.Image:
+    """Read the header. Pillow's own limit on size is lifted meanwhile: it is below that of a `Texture`."""
+    with _pillow_limit:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            return Image.open(io.BytesIO(data), formats=FORMATS)
+        except UnidentifiedImageError:
+            raise ValueError("its header is of none of them") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def _check_basis(data: bytes) -> None:
+    """The transcoder is compiled code that trusts its input, and does not look at the file's checksums."""
+    start, header_sum, size, data_sum = BASIS_HEADER.unpack_from(data)
+    for covered, expected in (data[8:start], header_sum), (data[start : start + size], data_sum):
+        if binascii.crc_hqx(covered, 0xFFFF) ^ 0xFFFF != expected:
+            raise ValueError("its checksum is wrong")
+
+
 @contextlib.contextmanager
 def _decoding() -> Iterator[None]:
     try:
         yield
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+    except (*PARSER_ERRORS, OSError, SyntaxError, struct.error, Image.DecompressionBombError) as error:
         raise ImageNavError(f"a texture is not a readable {', '.join(FORMATS)} or Basis image ({error})") from error

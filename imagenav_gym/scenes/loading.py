@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import LFS_POINTER, one_line
 from imagenav_gym.runtime import source_hash
 from imagenav_gym.scenes.cache import cached, file_digest
 from imagenav_gym.scenes.gltf import gltf_side_files, read_gltf
@@ -26,7 +27,6 @@ FORMATS = {
     ".obj": (read_obj, obj_side_files),
     ".ply": (read_ply, ply_side_files),
 }
-LFS_POINTER = b"version https://git-lfs"
 
 # By scene file: its `_digests` when it was last seen, and its side files.
 _side_files: dict[Path, tuple[list[str | None], list[Path]]] = {}
@@ -41,7 +41,7 @@ def load_scene(path: str | os.PathLike[str], finest_texel: float = 0.0, *, up: s
     `up` is the axis that points up in the file, "y" or "z". Habitat takes a .glb as Z-up and the others as Y-up,
     so a .glb that Blender saved needs `up="y"`.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     rotation, *digests = key = scene_key(path, up)
     with _naming(path):
         scene = compile_once(key, functools.partial(_read_parts, path.absolute(), np.array(rotation)), finest_texel)
@@ -66,11 +66,14 @@ def compile_once(key: tuple[object, ...], parts: Callable[[], Sequence[Part]], f
 @contextlib.contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
-        yield
+        with np.errstate(all="ignore"):  # numbers that overflow are refused, and need no warning first
+            yield
+    except MemoryError as error:
+        raise ImageNavError(f"Cannot load the scene {path}: it does not fit in memory (MemoryError).") from error
     except OSError as error:
         raise ImageNavError(f"Cannot load the scene {path}: {error.strerror}.") from error
     except ImageNavError as error:
-        raise ImageNavError(f"Cannot load the scene {path}: {str(error).rstrip('.')}.") from error
+        raise ImageNavError(f"Cannot load the scene {path}: {one_line(error)}.") from error
 
 
 def _read_parts(path: Path, to_world: np.ndarray) -> list[Part]:
@@ -86,6 +89,8 @@ def _digests(path: Path) -> list[str | None]:
 
     if path.suffix.lower() not in FORMATS:
         raise ImageNavError(f"its name must end in one of {', '.join(FORMATS)}. Export it in one of those formats")
+    if path.exists() and not path.is_file():
+        raise ImageNavError("it is a folder or a device, not a file")
     path = path.absolute()
     known, sides = _side_files.get(path, ([], []))
     if digests(sides) != known:  # listing them takes a pass over the whole of an .obj

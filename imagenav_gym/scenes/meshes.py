@@ -12,10 +12,14 @@ from imagenav_gym.errors import ImageNavError
 from imagenav_gym.scenes.files import read_side_file, refusing_damage, side_path
 from imagenav_gym.scenes.images import EncodedImage
 from imagenav_gym.scenes.parts import NO_MATERIAL, Part, Texture
+from imagenav_gym.scenes.scene import check_triangle_count
 
-MTLLIB = re.compile(r"^[ \t]*mtllib[ \t]+(.*\S)", re.MULTILINE)
+MTLLIB = re.compile(r"^mtllib +(.*\S)", re.MULTILINE)
 # Options, such as `-s 1 1 1` and `-clamp on`, come before the file's name.
-MAP_KD = re.compile(r"^[ \t]*map_Kd[ \t]+(?:-[a-z]+(?: +(?:[-.\d]+|on|off))+ +)*(.*\S)", re.MULTILINE | re.IGNORECASE)
+MAP_KD = re.compile(r"^map_Kd +(?:-[a-z]+(?: +(?:[-.\d]+|on|off))+ +)*(.*\S)", re.MULTILINE | re.IGNORECASE)
+INDENT = re.compile(r"\n +")
+REMARK = re.compile(r"(\n[vf][tn]? [^#\n]*)#.*")  # only after numbers, since a name may be "Material #25"
+UNMAPPED_FACE = re.compile(r"\nf(?: +-?\d+(?://-?\d+)?)+ *$", re.MULTILINE)
 TEXTURE_FILE = re.compile(r"^comment TextureFile (.*\S)", re.MULTILINE | re.IGNORECASE)
 FACE_COUNT = re.compile(r"^element face ([0-9]{1,20})", re.MULTILINE)
 MAX_PLY_HEADER = 1 << 16  # bytes
@@ -24,7 +28,12 @@ MAX_PLY_HEADER = 1 << 16  # bytes
 def read_obj(path: Path) -> list[Part]:
     """A part for each material. Its colour is `Kd` × `map_Kd` × the vertex colours."""
     text = _text(path.read_bytes())
+    check_triangle_count(text.count("\nf "))
     materials, images = _materials(_libraries(path, text))
+    is_mapped = bool(images) and "\nvt " in text
+    text = REMARK.sub(r"\1", text)
+    if is_mapped:  # for one face without texture coordinates, trimesh drops those of its whole material
+        text = UNMAPPED_FACE.sub(_map_to_first, text)
     texture = functools.cache(lambda number: _texture(images[number]))
     parts = []
     with refusing_damage():
@@ -33,6 +42,8 @@ def read_obj(path: Path) -> list[Part]:
             fields = mesh.visual.material.kwargs if mesh.visual.kind == "texture" else {}
             image = texture(int(fields["texture_number"][0])) if "texture_number" in fields else None
             parts.append(_part(mesh, image, fields.get("kd")))
+            if is_mapped and image and parts[-1].uv is None:
+                raise ImageNavError("it is damaged: a face refers to texture coordinates that do not exist")
     return parts
 
 
@@ -44,14 +55,15 @@ def obj_side_files(path: Path) -> list[Path]:
 
 def read_ply(path: Path) -> list[Part]:
     """One part, with the colours of its vertices or of its faces, or with one texture."""
-    images = ply_side_files(path)
+    images, faces = ply_side_files(path), sum(map(int, FACE_COUNT.findall(_ply_header(path))))
+    check_triangle_count(faces)
     if len(images) > 1:
         raise ImageNavError(f"it has {len(images)} textures, and a .ply may have one. Export it as .glb or .obj")
     with path.open("rb") as file, refusing_damage():
         parts = [
             _part(mesh, _texture(images[0]) if images else None) for mesh in _load(file, "ply", skip_materials=True)
         ]
-    if any(sum(len(part.faces) for part in parts) < int(count) for count in FACE_COUNT.findall(_ply_header(path))):
+    if sum(len(part.faces) for part in parts) < faces:
         raise ImageNavError("it is cut short, with fewer faces than its header says. Copy or export it again")
     return parts
 
@@ -67,7 +79,15 @@ def _ply_header(path: Path) -> str:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", "surrogateescape")
+    """With plain line ends and spaces, and no indentation: trimesh would skip any other line unseen."""
+    text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n").replace("\r", "\n").replace("\t", " ")
+    return INDENT.sub("\n", f"\n{text}")
+
+
+def _map_to_first(face: re.Match[str]) -> str:
+    """Give each corner the file's first texture coordinates, and so the face one colour of its texture."""
+    corners = face[0].split()[1:]
+    return "\nf " + " ".join(corner.replace("//", "/1/") if "//" in corner else f"{corner}/1" for corner in corners)
 
 
 def _libraries(path: Path, text: str) -> list[Path]:

@@ -37,7 +37,7 @@ def file_to_world(scene: Path, up: str | None = None) -> np.ndarray:
         rotations = [_rotation({**defaults, **own}, usual) for defaults in listed or [{}]]
         if not np.allclose(rotations, rotations[0]):
             raise ValueError("they disagree")
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError) as error:
         names = ", ".join(str(path) for path in [stage, *configs] if path.exists())
         raise ImageNavError(f"its orientation cannot be taken from {names}: {error}") from error
     return rotations[0]
@@ -60,7 +60,7 @@ def _dataset_defaults(config: Path, files: list[Path]) -> dict[str, Any] | None:
 
 def _rotation(attributes: dict[str, Any], usual: np.ndarray) -> np.ndarray:
     up, front = np.array(attributes.get("up", usual[1]), float), np.array(attributes.get("front", -usual[2]), float)
-    if up.shape != (3,) or front.shape != (3,) or not (up.any() and front.any()):
+    if up.shape != (3,) or front.shape != (3,) or not all(0 < np.linalg.norm(v) < np.inf for v in (up, front)):
         raise ValueError('"up" and "front" must each be three numbers, not all zero')
     up, front = up / np.linalg.norm(up), front / np.linalg.norm(front)
     if not abs(up @ front) < 1e-5:

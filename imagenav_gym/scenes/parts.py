@@ -5,9 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from imagenav_gym.errors import ImageNavError
 from imagenav_gym.scenes.images import EncodedImage
 
 Wrap = Literal["repeat", "clamp", "mirror"]
+
+MAX_TEXTURE_SIDE = 16384
 
 # Habitat's dark grey. It dims bare vertex colours by as much, which would only hide them, so we do not.
 NO_MATERIAL = (0.1, 0.1, 0.1)
@@ -21,6 +24,13 @@ class Texture:
     wrap: tuple[Wrap, Wrap] = ("repeat", "repeat")  # along u and along v
     mipmapped: bool = True
     nearest: bool = False  # whether magnified texels are squares, not blended
+
+    def __post_init__(self) -> None:
+        shape = self.pixels.shape
+        if isinstance(self.pixels, np.ndarray) and (shape[2:] != (3,) or self.pixels.dtype != np.uint8):
+            raise ImageNavError(f"a texture must be (H, W, 3) uint8, not {shape} {self.pixels.dtype}")
+        if not 0 < min(shape) <= max(shape) <= MAX_TEXTURE_SIDE:
+            raise ImageNavError(f"a texture is {shape[1]} × {shape[0]}, and the limit is {MAX_TEXTURE_SIDE} a side")
 
 
 @dataclass(frozen=True, eq=False)

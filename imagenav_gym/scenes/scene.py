@@ -68,11 +68,22 @@ class Scene:
         return self.words[self.words[section] : self.words[section + 1]]
 
 
+def check_triangle_count(count: int) -> None:
+    """Readers call this as soon as they know of so many triangles, before they decode any."""
+    if count > MAX_TRIANGLES:
+        raise ImageNavError(f"it has more than {MAX_TRIANGLES:,} triangles. Simplify it")
+
+
 def _check(parts: Sequence[Part]) -> None:
-    count = sum(len(part.faces) for part in parts)
-    if not 0 < count <= MAX_TRIANGLES:
-        raise ImageNavError(f"a scene needs from 1 to {MAX_TRIANGLES:,} triangles, and this one has {count:,}")
+    if not parts:
+        raise ImageNavError("a scene needs triangles, and this one has 0")
+    check_triangle_count(sum(len(part.faces) for part in parts))
     for part in parts:
+        widths = [(part.vertices, 3), (part.faces, 3), (part.uv, 2), (part.vertex_colors, 3)]
+        if any(values is not None and np.shape(values)[1:] != (width,) for values, width in widths):
+            raise ImageNavError("a mesh needs three numbers for each vertex, face and colour, and two for each u v")
+        if not np.isfinite(part.color).all():
+            raise ImageNavError("a material's colour is not a number")
         if part.faces.min() < 0 or part.faces.max() >= len(part.vertices):
             raise ImageNavError("a triangle refers to a vertex that does not exist")
         if any(values is not None and len(values) != len(part.vertices) for values in (part.uv, part.vertex_colors)):

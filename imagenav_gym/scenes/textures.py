@@ -20,6 +20,7 @@ def mirror_factor(texture: Texture) -> np.ndarray:
 
 def pack_textures(textures: Sequence[Texture], skipped: Sequence[int]) -> tuple[np.ndarray, list[np.ndarray]]:
     """The LEVELS section and the pieces of the TEXELS section, without each texture's `skipped` largest levels."""
+    _check_size(sum(map(_largest_level, textures, skipped)))  # before anything is decoded
     table = np.zeros((len(textures), MIP_LEVELS, 8), np.int32)
     pieces = []
     total = 0
@@ -30,8 +31,7 @@ def pack_textures(textures: Sequence[Texture], skipped: Sequence[int]) -> tuple[
             levels.append((total, texels.shape[1] - 2, texels.shape[0] - 2))
             pieces.append(texels.ravel())
             total += texels.size
-            if total > MAX_TEXELS:
-                raise ImageNavError(f"the textures hold more than {MAX_TEXELS:,} texels. Make them smaller")
+            _check_size(total)
         padded = np.array(levels)[np.minimum(np.arange(MIP_LEVELS + 1), len(levels) - 1)]
         rows[:, :3], rows[:, 3:6] = padded[:-1], padded[1:]
         clamp_u, clamp_v = (wrap == "clamp" for wrap in texture.wrap)
@@ -45,6 +45,17 @@ def pack_colors(rgb: np.ndarray) -> np.ndarray:
     for channel in range(3):
         words[..., channel] = rgb[..., channel]
     return words.view(np.int32)[..., 0]
+
+
+def _largest_level(texture: Texture, skipped: int) -> int:
+    """The number of texels in the largest level that is kept."""
+    height, width, _ = texture.pixels.shape
+    return height * width * int(mirror_factor(texture).prod()) >> 2 * skipped * texture.mipmapped
+
+
+def _check_size(texels: int) -> None:
+    if texels > MAX_TEXELS:
+        raise ImageNavError(f"the textures hold more than {MAX_TEXELS:,} texels. Make them smaller")
 
 
 def _with_border(pixels: np.ndarray, texture: Texture) -> np.ndarray:
