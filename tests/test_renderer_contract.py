@@ -1,4 +1,7 @@
-"""What every back end must do. habitat is skipped unless this Python has it, or `$HABITAT_PYTHON` names one."""
+"""What every back end must do.
+
+habitat is skipped unless this Python has it, or `$HABITAT_PYTHON` names one. cuda needs a GPU, or `tests.interpreter`.
+"""
 
 import contextlib
 import importlib.util
@@ -8,6 +11,7 @@ import os
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -27,11 +31,11 @@ needs_habitat = pytest.mark.skipif(
     not (os.environ.get("HABITAT_PYTHON") or importlib.util.find_spec("habitat_sim")),
     reason="habitat-sim is absent: set $HABITAT_PYTHON to a Python that has it",
 )
+needs_gpu = pytest.mark.skipif(not (torch.cuda.is_available() or os.environ.get("TRITON_INTERPRET")), reason="no GPU")
+NEEDS = {"habitat": [needs_habitat], "cuda": [needs_gpu]}
 
 
-@pytest.fixture(
-    scope="module", params=[pytest.param(name, marks=[needs_habitat] * (name == "habitat")) for name in BACKENDS]
-)
+@pytest.fixture(scope="module", params=[pytest.param(name, marks=NEEDS.get(name, [])) for name in BACKENDS])
 def backend(request):
     return request.param
 

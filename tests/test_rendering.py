@@ -1,8 +1,4 @@
-import importlib.util
 import multiprocessing
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -150,14 +146,6 @@ def test_a_forked_child_draws_after_its_parent():
 def test_bad_cameras_are_refused(fields):
     with pytest.raises(ImageNavError, match="must be"):
         Camera(**fields)
-
-
-@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton comes with PyTorch's CUDA build")
-@pytest.mark.parametrize(("interpret", "verdict"), [("", "compiles"), ("1", "matches")])
-def test_triton_takes_the_same_source(interpret, verdict):
-    command, variables = [sys.executable, "-m", "tests.triton_kernel"], os.environ | {"TRITON_INTERPRET": interpret}
-    done = subprocess.run(command, env=variables, cwd=DATA.parents[1], capture_output=True, text=True)
-    assert done.stdout.split() == [verdict], done.stderr
 
 
 def test_a_resized_camera_keeps_both_fields_of_view():

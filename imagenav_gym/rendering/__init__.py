@@ -4,12 +4,17 @@ from collections.abc import Callable
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.rendering.cpu import CpuRenderer
+from imagenav_gym.rendering.cuda import make_cuda_renderer
 from imagenav_gym.rendering.habitat.renderer import HabitatRenderer
 from imagenav_gym.rendering.renderer import Frames, Renderer
 
 __all__ = ["Frames", "Renderer", "make_renderer"]
 
-BACKENDS: dict[str, Callable[[int | None], Renderer]] = {"cpu": CpuRenderer, "habitat": HabitatRenderer}
+BACKENDS: dict[str, Callable[[int | None], Renderer]] = {
+    "cpu": CpuRenderer,
+    "cuda": make_cuda_renderer,
+    "habitat": HabitatRenderer,
+}
 
 
 def make_renderer(backend: str = "cpu", threads: int | None = None) -> Renderer:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,7 @@ from imagenav_gym.geometry import Camera
 from imagenav_gym.rendering.lanes import store_rows, words_at
 from imagenav_gym.rendering.renderer import Frames, check_batch
 from imagenav_gym.rendering.shade import identify, shade
-from imagenav_gym.rendering.trace import COLUMNS, ROWS, Pair, Vector, View, inlined, trace
+from imagenav_gym.rendering.trace import COLUMNS, ROWS, Pair, trace, view_from
 from imagenav_gym.runtime import kernel, run_parallel, thread_count
 from imagenav_gym.scenes import Scene, layout
 
@@ -58,22 +57,6 @@ class CpuRenderer:
         """It holds nothing."""
 
 
-@inlined
-def _single(vector: Any) -> Vector:
-    return np.float32(vector[0]), np.float32(vector[1]), np.float32(vector[2])
-
-
-@inlined
-def _view(pose: np.ndarray, focal: Pair) -> View:
-    """The `view` that `trace` takes, from a position and a quaternion of any length."""
-    x, y, z, w = pose[3], pose[4], pose[5], pose[6]
-    s = 2 / (x * x + y * y + z * z + w * w)
-    right = 1 - s * (y * y + z * z), s * (x * y + z * w), s * (x * z - y * w)
-    down = s * (z * w - x * y), s * (x * x + z * z) - 1, -s * (y * z + x * w)
-    forward = -s * (x * z + y * w), s * (x * w - y * z), s * (x * x + y * y) - 1
-    return _single(pose), _single(right), _single(down), _single(forward), focal
-
-
 @functools.partial(kernel, constants=layout)
 def _draw(
     addresses: np.ndarray,
@@ -92,7 +75,7 @@ def _draw(
     for strip in range(start, stop):
         frame, top = divmod(strip * ROWS, height)
         scene = words_at(addresses[frame])
-        view = _view(poses[frame], focal)
+        view = view_from(poses[frame], focal)
         row = top + ROWS / 2 - centre_y
         for left in range(0, width, COLUMNS):
             column = left + COLUMNS / 2 - centre_x

@@ -1,7 +1,7 @@
 """The lane operations that the ray caster is written in, for Numba: short vectors that LLVM keeps in SIMD registers.
 
 Lanes hold float32, int32 or booleans. Python's arithmetic, bitwise and comparison operators work on them, and
-spread a scalar operand over all lanes. Each function here is a line or two in Triton as well.
+spread a scalar operand over all lanes. `cuda.lanes` has the same operations for Triton.
 """
 
 import operator
@@ -150,7 +150,7 @@ maximum = _extreme(">")
 
 
 def _unary(dtype: Any, emit: Callable[..., Any]) -> Any:
-    """An operation on lanes, or on one float32 or int32."""
+    """An operation on lanes, or on one number."""
 
     def apply(_: Any, lanes: Any) -> Any:
         result = Lanes(dtype, lanes.count) if isinstance(lanes, Lanes) else dtype
@@ -162,6 +162,7 @@ def _unary(dtype: Any, emit: Callable[..., Any]) -> Any:
 floor = _unary(types.float32, lambda builder, x, result: _call(builder, "floor", result, x))
 absolute = _unary(types.float32, lambda builder, x, result: _call(builder, "fabs", result, x))
 truncate = _unary(types.int32, lambda builder, x, result: builder.fptosi(x, result))
+narrow = _unary(types.float32, lambda builder, x, result: builder.fptrunc(x, result))
 as_float = _unary(types.float32, lambda builder, x, result: builder.bitcast(x, result))
 as_int = _unary(types.int32, lambda builder, x, result: builder.bitcast(x, result))
 

@@ -26,6 +26,7 @@ from imagenav_gym.rendering.lanes import (
     lowest_bit,
     maximum,
     minimum,
+    narrow,
     new_stack,
     pick,
     prefetch,
@@ -77,6 +78,22 @@ def minus(a: Vector, b: Vector) -> Vector:
 def combine(a: Vector, s: float, b: Vector, t: float) -> Vector:
     """s a + t b."""
     return a[0] * s + b[0] * t, a[1] * s + b[1] * t, a[2] * s + b[2] * t
+
+
+@inlined
+def _single(vector: Vector) -> Vector:
+    return narrow(vector[0]), narrow(vector[1]), narrow(vector[2])
+
+
+@inlined
+def view_from(pose: Lanes, focal: Pair) -> View:
+    """The `view` that `trace` takes, from seven float64: a position, and a quaternion of any length."""
+    x, y, z, w = pose[3], pose[4], pose[5], pose[6]
+    s = 2 / (x * x + y * y + z * z + w * w)
+    right = 1 - s * (y * y + z * z), s * (x * y + z * w), s * (x * z - y * w)
+    down = s * (z * w - x * y), s * (x * x + z * z) - 1, -s * (y * z + x * w)
+    forward = -s * (x * z + y * w), s * (x * w - y * z), s * (x * x + y * y) - 1
+    return _single(pose), _single(right), _single(down), _single(forward), focal
 
 
 @inlined
