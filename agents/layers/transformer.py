@@ -96,7 +96,7 @@ class FeedForward(nn.Module):
         self.adapter: Adapter | None = None
 
     def forward(self, tokens: Tensor) -> Tensor:
-        change = self.fc2(functional.gelu(self.fc1(self.norm(tokens))))
+        change = self.fc2(self.fc1(self.norm(tokens), gelu=True))
         if self.adapter is not None:
             change = change.add(self.adapter(tokens), alpha=ADAPTER_SCALE)
         return tokens + change
