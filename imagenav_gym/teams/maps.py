@@ -36,25 +36,27 @@ class Floor:
 def _rasterise(triangles: np.ndarray, feet: np.ndarray, yaws: np.ndarray, cell: float, maps: np.ndarray) -> None:
     """Fill each triangle row by row. Coordinates are in cells, and a cell's centre is at whole numbers."""
     cells = maps.shape[1]
-    columns, rows = np.empty(3), np.empty(3)
+    columns, rows, rises = np.empty(3), np.empty(3), np.empty(3)
     for robot in range(len(feet)):
         cos, sin = math.cos(yaws[robot]) / cell, math.sin(yaws[robot]) / cell
         for triangle in triangles:
-            if abs((triangle[0, 1] + triangle[1, 1] + triangle[2, 1]) / 3 - feet[robot, 1]) > STOREY:
-                continue
             for corner in range(3):
                 x, z = triangle[corner, 0] - feet[robot, 0], triangle[corner, 2] - feet[robot, 2]
                 columns[corner] = cos * x - sin * z + (cells - 1) / 2
                 rows[corner] = sin * x + cos * z + (cells - 1) / 2
+                rises[corner] = triangle[corner, 1] - feet[robot, 1]
             top, bottom = min(rows[0], rows[1], rows[2]), max(rows[0], rows[1], rows[2])
             for row in range(max(math.ceil(top), 0), min(math.floor(bottom) + 1, cells)):
-                left, right = float(cells), -1.0
+                left, right = (1e9, 0.0), (-1e9, 0.0)  # the row's ends: a column, and the floor's height there
                 for end in range(3):
                     start = (end + 2) % 3
                     if (rows[start] <= row) != (rows[end] <= row):
                         share = (row - rows[start]) / (rows[end] - rows[start])
                         column = columns[start] + share * (columns[end] - columns[start])
-                        left, right = min(left, column), max(right, column)
+                        crossing = column, rises[start] + share * (rises[end] - rises[start])
+                        left = crossing if column < left[0] else left
+                        right = crossing if column > right[0] else right
+                slope = (right[1] - left[1]) / max(right[0] - left[0], 1e-6)
                 # The margin closes the seam that rounding could leave between two triangles.
-                for index in range(max(math.ceil(left - 1e-6), 0), min(math.floor(right + 1e-6) + 1, cells)):
-                    maps[robot, row, index] = True
+                for index in range(max(math.ceil(left[0] - 1e-6), 0), min(math.floor(right[0] + 1e-6) + 1, cells)):
+                    maps[robot, row, index] |= abs(left[1] + slope * (index - left[0])) <= STOREY

@@ -87,21 +87,15 @@ def pose_measures(pairs: ScoredPairs, threshold: float = DEFAULT_THRESHOLD) -> d
 
 
 def map_overlap(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """(..., 2): Dice and IoU of the navigable cells of (..., H, W) maps. A prediction above 0.5 says navigable."""
-    predicted = predicted > 0.5
-    both, either = (np.bitwise_count(_bits(cells)).sum(-1) for cells in (predicted & true, predicted | true))
-    iou = np.where(either, both / np.maximum(either, 1), 1.0)
-    return np.stack([2 * iou / (1 + iou), iou], -1)
+    """(M, 2): Dice and IoU of the navigable cells of (M, H, W) maps. A prediction above 0.5 says navigable."""
+    said = predicted > 0.5
+    counts = zip(map(np.count_nonzero, said & true), map(np.count_nonzero, said | true), strict=True)
+    return np.array([(2 * both / (both + either), both / either) if either else (1.0, 1.0) for both, either in counts])
 
 
 def map_measures(overlaps: np.ndarray) -> dict[str, float]:
     """The means of (M, 2) results of `map_overlap`."""
     return dict(zip(("dice", "iou"), overlaps.mean(0).tolist(), strict=True)) if len(overlaps) else {}
-
-
-def _bits(cells: np.ndarray) -> np.ndarray:
-    """Packed cells are counted several times faster."""
-    return np.packbits(cells.reshape(*cells.shape[:-2], cells.shape[-2] * cells.shape[-1]), axis=-1)
 
 
 def _position_variance(pairs: ScoredPairs) -> np.ndarray:

@@ -15,7 +15,7 @@ from imagenav_gym.protocols import TeamProtocol
 from imagenav_gym.teams.maps import Floor
 from imagenav_gym.teams.placing import random_spot
 
-LENGTHS = (4.0, 3.5, 3.0, 2.6, 2.3, 2.0, 1.8, 1.6, 1.4, 1.2, 1.0)  # of a figure, in metres; it is half as wide
+LENGTHS = (4.0, 3.5, 3.0, 2.6, 2.3, 2.0, 1.8, 1.6, 1.4, 1.2, 1.0, 0.8)  # of a figure, in metres; twice its width
 ANGLES = 24  # at which a figure is tried
 ROUTE_LENGTHS = (8.0, 6.0, 4.0, 2.0)  # metres, at least; each is given up after `ROUTE_TRIES`
 ROUTE_TRIES = 12
