@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from imagenav_gym import ImageNavError, NavMesh, export_houses, make_core
+from imagenav_gym import Camera, ImageNavError, NavMesh, export_houses, jsonfile, make_core
 from imagenav_gym.datasets import episode_files
 from imagenav_gym.datasets.episodes import DIFFICULTIES
 from imagenav_gym.scenes import write_glb
@@ -106,7 +106,7 @@ def test_content_files_are_read_only_when_needed(tmp_path, monkeypatch):
         gym.make("ImageNav-HM3D-v0")
 
 
-def test_a_split_can_come_in_one_folder_for_each_difficulty(tmp_path):
+def test_a_split_can_come_in_one_folder_for_each_difficulty(tmp_path, caplog):
     place_house_a(tmp_path / "scene_datasets/mp3d/2t7WUuJeko7/2t7WUuJeko7.glb")
     for name in DIFFICULTIES:
         path = tmp_path / f"datasets/imagenav/mp3d/v1/test_{name}/test_{name}.json.gz"
@@ -114,6 +114,10 @@ def test_a_split_can_come_in_one_folder_for_each_difficulty(tmp_path):
     for split, expected in ("test", list(DIFFICULTIES)), ("test_hard", ["hard"]):
         core = make_core("ImageNav-MP3D-v0", split=split, data_root=tmp_path)
         assert [episode.difficulty for episode in core.episodes] == expected
+    assert not caplog.text
+    shutil.rmtree(path.parent)
+    make_core("ImageNav-MP3D-v0", split="test", data_root=tmp_path)
+    assert "has only test_easy and test_medium" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -174,13 +178,91 @@ def test_the_only_split_on_disk_stands_in_and_is_recorded(tmp_path, caplog):
         ([record(goals=[])], "goals"),
         ([record(start_rotation=[0, 0, 0, 0])], "all 0"),
         ([record(start_position=[math.nan, 0, 0])], "not finite"),
+        ([record(start_rotation=[0, 1e-200, 0, 0])], "unit quaternion"),
+        ([record(start_rotation=[0, 1e200, 0, 1e200])], "unit quaternion"),
+        ([record(goals=[{"position": [1e300, 0, 0]}])], "outside any scene"),
         ([record(scene_id="elsewhere.glb")], "is missing"),
+        ([record(scene_id="two\nlines" * 100)], r"^.*is missing.*$"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        ({"imagenav_format_version": 2, "episodes": [record()]}, "newer format"),
     ],
 )
 def test_bad_episode_files_name_themselves_and_the_cause(tmp_path, content, cause):
     with pytest.raises(ImageNavError, match=cause) as error:
         gym.make("ImageNav-v0", scenes=[HOUSE_A], episodes=write(tmp_path / "bad.json", content))
     assert "bad.json" in str(error.value)
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(jsonfile, "MAX_JSON_BYTES", 1000)
+    with pytest.raises(ImageNavError, match=r"a\.json\.gz.*holds more than"):
+        make_core("ImageNav-v0", scenes=[HOUSE_A], episodes=write(tmp_path / "a.json.gz", b" " * 2000))
+
+
+@pytest.mark.parametrize("distance", [math.nan, math.inf, -1, None])
+def test_a_distance_that_is_no_distance_counts_as_unknown(tmp_path, distance):
+    file = write(tmp_path / "a.json", [record(info={"geodesic_distance": distance})])
+    (episode,) = make_core("ImageNav-v0", scenes=[HOUSE_A], episodes=file).episodes
+    assert (episode.geodesic_distance, episode.difficulty) == (None, None)
+
+
+def test_the_samples_of_version_1_still_open():
+    def first(env_id, name):
+        return make_core(env_id, scenes=[HOUSE_A], episodes=DATA / "episodes_v1" / name).episodes[0]
+
+    episode, instance = first("ImageNav-v0", "imagenav.json"), first("InstanceImageNav-v0", "instance.json")
+    assert episode.start_position + episode.goal_position == pytest.approx(
+        (8.084, 0.2, -7.567, 6.185, 0.2, -5.675), 1e-3
+    )
+    assert (episode.start_rotation, episode.difficulty) == ((0, 0.833015, 0, -0.55325), "easy")
+    np.testing.assert_allclose(instance.targets, [[3.7, 0.2, -5.1], [3.8, 0.2, -5.1]])
+    assert instance.instance.photos[instance.goal_image_id].camera == Camera(64, 48, 101.5)
+
+
+def test_scenes_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    scenes = [place_house_a(tmp_path / folder / "mesh.glb") for folder in ("flat [1]", "loft")]
+    records = [record(0, "D:\\scans\\loft\\mesh.glb"), record(0, "data/scene_datasets/flat [1]/mesh.glb")]
+    episodes = make_core("ImageNav-v0", scenes=scenes, episodes=write(tmp_path / "a.json", records)).episodes
+    assert [episode.source.path for episode in episodes] == scenes[::-1]
+    with pytest.raises(ImageNavError, match="does not tell apart"):
+        make_core("ImageNav-v0", scenes=scenes, episodes=write(tmp_path / "a.json", [record(0, "mesh.glb")]))
+
+
+def test_an_accent_matches_however_it_is_encoded(tmp_path):
+    scene = place_house_a(tmp_path / "cafe\u0301.glb")
+    file = write(tmp_path / "a.json", [record(3, "elsewhere/caf\u00e9.glb")])
+    assert listed("ImageNav-v0", scenes=[scene], episodes=file) == [(scene.stem, 3)]
+
+
+@pytest.mark.parametrize(
+    "link", ["", "scene_datasets", "scene_datasets/hm3d/val/00800-Aaa", "datasets/imagenav/hm3d/v1/val"]
+)
+def test_a_linked_read_only_folder_with_an_odd_name_plays_and_is_left_alone(tmp_path, link):
+    root = tmp_path / "mes données [2] *"
+    write(root / "datasets/imagenav/hm3d/v1/val/content/Aaa.json.gz", [record(5, hm3d_scene(root))])
+    (root / link).rename(tmp_path / "other disk")
+    (root / link).symlink_to(tmp_path / "other disk")
+    for path in tmp_path.rglob("*"):
+        path.chmod(0o555)
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    env = gym.make("ImageNav-HM3D-v0", split="val", data_root=root, body_radius=0.17, body_height=1.41)
+    assert env.reset()[0]["rgb"].any()
+    assert str(env.unwrapped.core.attempts[0].episode) == "episode 5 of Aaa"
+    assert before == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}  # root could have written
+
+
+def test_a_navmesh_of_another_scene_draws_a_warning(tmp_path, caplog):
+    write_glb([floor(4.5)], place_house_a(tmp_path / "room.glb"))
+    gym.make("ImageNav-v0", scenes=[tmp_path / "room.glb"]).reset()
+    assert "room.glb reaches outside the scene" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options", [{"episodes": ["a.json"]}, {"data_root": 2024}, {"extra_episodes": "no"}, {"episodes_per_scene": 1.5}]
+)
+def test_options_of_the_wrong_kind_are_named(options):
+    with pytest.raises(ImageNavError, match=f"`{next(iter(options))}` must be"):
+        make_core("ImageNav-Houses-v0", **options)
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from imagenav_gym import houses
 from imagenav_gym.datasets.episode_files import FileEpisodes, episode_files, json_stem, scenes_named, split_by_scene
-from imagenav_gym.datasets.episodes import EpisodeSet, Shard
+from imagenav_gym.datasets.episodes import DIFFICULTIES, EpisodeSet, Shard
 from imagenav_gym.datasets.folders import (
     INSTANCE_LAYOUTS,
     LAYOUTS,
@@ -80,6 +81,11 @@ def open_dataset(
     part: tuple[int, int] = (0, 1),
 ) -> Dataset:
     """Check that the data is there, without loading it. `ImageNavEnv` describes the options."""
+    for option, path in ("data_root", data_root), ("episodes", episodes):
+        if not isinstance(path, str | os.PathLike | None):
+            raise ImageNavError(f"`{option}` must be one path, not {path!r}. If that is its name, put ./ before it.")
+    if extra_episodes not in (True, False):
+        raise ImageNavError(f"`extra_episodes` must be true or false, not {extra_episodes!r}.")
     root = resolve_root(data_root)
     chosen = None if scenes is None else list(_as_list(scenes))
     if chosen == [] or not (dataset or chosen or episodes):
@@ -173,6 +179,9 @@ def _published_episodes(layout: Layout, root: Path, split: str) -> list[Path]:
     paths = layout.episodes(root, split)
     if paths and not paths[0].is_relative_to(root / "datasets" / layout.episode_folders[0]):
         log.warning("Reading %s, since %s has no %s episodes.", paths[0], layout.episode_folders[0], split)
+    if 0 < sum(path.name != split for path in paths) < len(DIFFICULTIES):
+        found = " and ".join(path.name for path in paths)
+        log.warning("%s has only %s, so these are not all the episodes of %s.", paths[0].parent, found, split)
     if not paths and layout.episodes_url:
         folder = root / "datasets" / layout.episode_folders[0]
         raise ImageNavError(
@@ -189,7 +198,7 @@ def _published_episodes(layout: Layout, root: Path, split: str) -> list[Path]:
 def _select(layout: Layout, root: Path, chosen: Sequence[Any]) -> list[SceneFile]:
     """A data set's scenes by name, by folder name or by path."""
     known = {key: scene for scene in layout.scenes(root) for key in (scene.name, scene.path.parent.name, scene.path)}
-    keys = [scene if scene in known else Path(str(scene)).expanduser().absolute() for scene in chosen]
+    keys = [str(scene) if str(scene) in known else Path(str(scene)).expanduser().absolute() for scene in chosen]
     for scene, key in zip(chosen, keys, strict=True):
         if key not in known:
             raise ImageNavError(f"`scenes` names {scene!r}, which is not one of the {layout.title} scenes in {root}.")
@@ -223,12 +232,12 @@ def _generate(
 ) -> EpisodeSet:
     if count is None:
         count = EPISODES_PER_SCENE.get(split, HELD_OUT_EPISODES)
-    if not isinstance(count, int) or not 0 < count <= 10**6:
+    if not isinstance(count, Real) or not 0 < count <= 10**6 or count % 1:
         raise ImageNavError(f"`episodes_per_scene` must be a whole number from 1 to a million, not {count!r}.")
     if task.instance_goals and not all(isinstance(scene, HouseSeed) for scene in sources):
         raise ImageNavError("Instance-ImageNav goals can be generated only in houses. For a file, give `episodes` too.")
     kind = GeneratedInstanceEpisodes if task.instance_goals else GeneratedImageNavEpisodes
-    shards = [(scene, functools.partial(kind, scene, split, count, body)) for scene in sources]
+    shards = [(scene, functools.partial(kind, scene, split, int(count), body)) for scene in sources]
     return EpisodeSet(shards, GENERATED)
 
 

@@ -98,6 +98,9 @@ class SceneFile:
                         ".glb as Z-up and any other file as Y-up. Any value of `up` overrules this check."
                     )
                 log.warning("%s in place of up='%s'.", verdict, self.up)
+                return
+        if mesh and mesh.area > 0:
+            log.warning("The .navmesh beside %s reaches outside the scene. Check that they belong together.", self.path)
 
 
 @dataclass(frozen=True)
@@ -140,12 +143,12 @@ def scene_name(file_name: str) -> str:
 def to_source(scene: int | str | os.PathLike[str], up: str | None = None) -> Source:
     """What an entry of the `scenes` option means. `up` applies to files."""
     up = check_up(up)
-    if isinstance(scene, Integral) and 0 <= int(scene) < 2**32:
+    if isinstance(scene, Integral) and not isinstance(scene, bool) and 0 <= int(scene) < 2**32:
         return HouseSeed(int(scene))
     if not isinstance(scene, str | os.PathLike):
         raise ImageNavError(f"`scenes` holds {scene!r}, which is neither a path nor a house seed from 0 to 2³² - 1.")
     path = Path(scene).expanduser().absolute()
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113 - which takes any text, even a name that is too long
         raise ImageNavError(f"`scenes` names {path}, which is not a file. Give a mesh file's path, or a house seed.")
     return SceneFile(path, up)
 
