@@ -1,4 +1,3 @@
-import msgspec
 import pytest
 
 from imagenav_gym.errors import ImageNavError

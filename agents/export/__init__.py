@@ -1,0 +1,1 @@
+"""A policy as two ONNX graphs, and an agent that runs them."""
