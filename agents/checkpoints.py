@@ -9,8 +9,6 @@ renaming a field or a tensor needs a new version, with a conversion in `read_che
 """
 
 import json
-import os
-import shutil
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -33,6 +31,7 @@ from agents.layers.devices import Precision
 from agents.layers.extractor import Tensors
 from agents.layers.policy import GRUPolicy
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import replacing
 from imagenav_gym.protocols import Protocol, make_protocol
 
 FORMAT_VERSION = 1
@@ -177,21 +176,11 @@ def save_checkpoint(
         raise ImageNavError(f"The weights are not finite, so {path} was left as it was. Lower the learning rate.")
     fields = json.loads(msgspec.json.encode(header))
     envelope = {"format_version": FORMAT_VERSION, "crc32": _checksum(fields, weights), "header": fields}
-    # In a folder, since safetensors writes a private temporary file beside its target, which a kill leaves behind.
-    scratch = path.with_name(f"{path.name}.partial")
-    partial = scratch / path.name
-    try:
-        shutil.rmtree(scratch, ignore_errors=True)
-        scratch.mkdir()
-        safetensors.torch.save_file(weights, partial, {"imagenav": json.dumps(envelope)})
-        partial.chmod(scratch.stat().st_mode & 0o666)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise ImageNavError(f"Cannot write {path}, which was left as it was: {error}. Is the disk full?") from None
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    with replacing(path) as partial:
+        try:
+            safetensors.torch.save_file(weights, partial, {"imagenav": json.dumps(envelope)})
+        except safetensors.SafetensorError as error:  # which is how it reports a full disk
+            raise OSError(error) from None
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

@@ -56,11 +56,11 @@ def one_line(cause: object) -> str:
 def _scratch_folder(target: Path) -> Iterator[Path]:
     """This process's own, beside `target`. A folder, since some libraries put temporary files beside what they write.
 
-    Those that killed processes left for the same target are removed.
+    Those that killed processes left for the same target are removed. In a container, they may have had our id.
     """
     for left in target.parent.glob(f".{glob.escape(target.name)}.*.partial"):
         owner = left.suffixes[-2].lstrip(".")
-        if owner.isdecimal() and not psutil.pid_exists(int(owner)):
+        if owner.isdecimal() and (int(owner) == os.getpid() or not psutil.pid_exists(int(owner))):
             shutil.rmtree(left, ignore_errors=True)
     scratch = target.with_name(f".{target.name}.{os.getpid()}.partial")
     scratch.mkdir(parents=True, exist_ok=True)

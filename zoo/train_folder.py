@@ -13,6 +13,7 @@ import yaml
 from agents.training.ranks import Ranks
 from agents.training.recipe import Recipe
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.files import write_file
 
 CONFIG = "config.yaml"
 MAY_CHANGE = ("time", "steps", "save_every", "precision")
@@ -72,10 +73,8 @@ def occupy(folder: Path, ranks: Ranks) -> Iterator[None]:
 
 def record(folder: Path, recipe: Recipe, command: str, plan: str) -> None:
     """Write the recipe in one step, and add the command and its plan to those before."""
+    write_file(folder / CONFIG, yaml.safe_dump(msgspec.to_builtins(recipe), sort_keys=False))
     try:
-        partial = folder / f"{CONFIG}.partial"
-        partial.write_text(yaml.safe_dump(msgspec.to_builtins(recipe), sort_keys=False), "utf-8")
-        partial.replace(folder / CONFIG)
         for name, text in ("command.txt", f"{command}\n"), ("plan.txt", f"{plan}\n\n"):
             with (folder / name).open("a", encoding="utf-8") as file:
                 file.write(text)
