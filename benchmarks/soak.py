@@ -1,6 +1,6 @@
 """Walk at random through many houses, and compare the process's memory at the end with that after a tenth of the run.
 
-python -m benchmarks.soak [--steps 2000000] [--houses 500] [--num-envs 16] [--size 112]
+python -m benchmarks.soak [--steps 2000000] [--houses 500] [--num-envs 16] [--size 112] [--hfov 90]
 """
 
 import argparse
@@ -20,13 +20,13 @@ REPORTS = 10
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    for name, default in ("steps", 2_000_000), ("houses", 500), ("num-envs", 16), ("size", 112):
+    for name, default in ("steps", 2_000_000), ("houses", 500), ("num-envs", 16), ("size", 112), ("hfov", 90):
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=f"default: {default}")
     arguments = parser.parse_args()
     count, size = arguments.num_envs, arguments.size
     stay = max(1, int(0.9 * arguments.steps / arguments.houses))  # a little short, so that every house is reached
     options = {"scenes": range(arguments.houses), "steps_per_scene": stay, "width": size, "height": size}
-    envs = gym.make_vec("ImageNav-Houses-v0", num_envs=count, **options)
+    envs = gym.make_vec("ImageNav-Houses-v0", num_envs=count, hfov=arguments.hfov, **options)
     envs.reset(seed=0)
     rng, process, visited, resident, steps = np.random.default_rng(0), psutil.Process(), set(), [], 0
     print("    steps  houses  resident MB  of it files  open files  CPU s")
