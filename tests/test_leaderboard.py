@@ -1,6 +1,7 @@
 import csv
 import functools
 import gzip
+import hashlib
 import json
 import shutil
 import sys
@@ -11,7 +12,7 @@ import pytest
 
 from agents.checkpoints import StageRecord, read_checkpoint
 from agents.evaluation.boards import make_boards, read_scored
-from agents.evaluation.contestants import _recipe_digest
+from agents.evaluation.contestants import _recipe_digest, open_contestant
 from agents.evaluation.evaluator import evaluate
 from agents.evaluation.results import write_result
 from agents.evaluation.statistics import summarise
@@ -20,6 +21,7 @@ from imagenav_gym import ImageNavError
 from tests.conftest import DATA
 from tests.test_evaluate import FEW
 from zoo.leaderboard.__main__ import main
+from zoo.tables import print_table
 
 replace = msgspec.structs.replace
 AWKWARD = '=1+1;@a,"b" </script><img src=x onerror="document.title=1">|[c](d)\n\x1b[31m é'
@@ -104,6 +106,14 @@ def test_a_recipe_is_the_same_whatever_its_seed_and_machine():
     assert len({digest(), digest(progress=0.5), digest(learning_rate=1e-3), digest(time=60), digest(time=600)}) == 5
 
 
+def test_a_shipped_agent_goes_by_its_name_and_has_its_checkpoints_hash(tmp_path, monkeypatch):
+    (tmp_path / "tiny").mkdir()
+    file = shutil.copy(DATA / "checkpoint_v1" / "siamese.safetensors", tmp_path / "tiny" / "agent.safetensors")
+    monkeypatch.setattr("agents.loading.PRETRAINED", tmp_path)
+    agent = open_contestant("tiny")
+    assert (agent.name, agent.sha256) == ("tiny", hashlib.sha256(file.read_bytes()).hexdigest())
+
+
 def test_the_example_agent_reaches_the_leaderboard(tmp_path, leaderboard):
     for name, agent in ("own", "examples.own_agent:Wanderer"), ("oracle", "oracle"):
         evaluate(agent, env_kwargs=FEW | {"max_steps": 60}, episodes=6, output=tmp_path / f"{name}.json")
@@ -130,6 +140,13 @@ def test_a_board_is_made_without_its_scenes(tmp_path, leaderboard, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert "cannot be verified" in leaderboard(DATA / "result_v1.json", tmp_path, "-o", "out")
     assert Path("out/index.html").read_text().count("Some paths are left out") == 2
+
+
+def test_a_narrow_terminal_gets_the_other_columns_below(monkeypatch, capsys):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "14")
+    print_table(["", "a", "b", "c"], [["name", "1.0", "2.0", "3.0"]])
+    assert capsys.readouterr().out == "        a    b\nname  1.0  2.0\n\n        c\nname  3.0\n"
 
 
 def test_mistakes_are_named(tmp_path, leaderboard):

@@ -1,14 +1,16 @@
 """Tables of scores, as the commands print them."""
 
+import math
+import shutil
+import sys
 from collections.abc import Sequence
 
-from rich.console import Console
-from rich.table import Table
+from rich.cells import cell_len, set_cell_size
 
 from agents.evaluation.scoring import Metric
 from agents.evaluation.statistics import Interval
 
-UNLIMITED = 10_000  # columns: a pipe or a file gets each row on one line
+GAP = 2  # spaces between columns
 
 
 def printable(text: str) -> str:
@@ -22,13 +24,15 @@ def with_interval(metric: Metric, value: float, interval: Interval | None, sign:
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    """The first column holds names, and the others numbers. On a narrow terminal cells wrap, and lose nothing."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = UNLIMITED
-    table = Table(box=None, pad_edge=False)
-    for position, title in enumerate(header):
-        table.add_column(title, justify="right" if position else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(printable, row))
-    console.print(table)
+    """The first column holds names, and the others numbers. Columns that a terminal has no room for follow below."""
+    names, *others = ([printable(cell) for cell in column] for column in zip(header, *rows, strict=True))
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else math.inf
+    longest = max(map(cell_len, names))
+    lines = names = [set_cell_size(name, longest) for name in names]
+    for column in others:
+        width = max(map(len, column)) + GAP
+        if lines is not names and cell_len(lines[0]) + width > room:
+            print(*lines, "", sep="\n")
+            lines = names
+        lines = [line + cell.rjust(width) for line, cell in zip(lines, column, strict=True)]
+    print(*lines, sep="\n")

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import agents
 from agents.baselines.scripted import Oracle, RandomAgent
 from agents.evaluation.adapters import Batched, OneAtATime, import_agent, is_batched, is_import_path
 from agents.evaluation.fingerprint import digest
@@ -85,12 +84,14 @@ def _imported(source: str) -> Contestant:
 
 
 def _loaded(source: str, device: str) -> Contestant:
-    """An agent that is no network has no header. One that is shipped gives its checkpoint's `path`."""
-    from agents.checkpoints import CHECKPOINT  # it imports PyTorch
+    """An agent that is no network has no header, and gives the `path` of any checkpoint that it uses."""
+    from agents.checkpoints import CHECKPOINT  # these import PyTorch
+    from agents.loading import PRETRAINED, load_agent, shipped_names
 
-    agent = agents.load_agent(source, device=device)
+    agent = load_agent(source, device=device)
     header: Header | None = getattr(agent, "header", None)
-    path = Path(getattr(agent, "path", source)).expanduser()
+    is_shipped = source in shipped_names() or not Path(source).expanduser().exists()
+    path = Path(getattr(agent, "path", PRETRAINED / source if is_shipped else source)).expanduser()
     file = path / CHECKPOINT if path.is_dir() else path
 
     def policy(core: ImageNavCore) -> Policy:
@@ -98,7 +99,6 @@ def _loaded(source: str, device: str) -> Contestant:
             raise ImageNavError(f"{source} was trained on {agent.env_id}, whose actions are not {core.task.name}'s.")
         return agent
 
-    is_shipped = not Path(source).expanduser().exists()
     return Contestant(
         header.name if header and header.name and not is_shipped else source,
         policy,

@@ -59,8 +59,6 @@ def evaluate(
     env_id = env_id or contestant.env_id
     options = contestant.options(env_id) | dict(env_kwargs or {})
     with contextlib.closing(open_core(env_id, n_envs if contestant.batched else 1, options)) as core:
-        if core.task.name not in SCORINGS:
-            raise ImageNavError(f"zoo.evaluate scores {' and '.join(SCORINGS)}, and not {env_id}.")
         scoring, env = SCORINGS[core.task.name], core.describe()
         policy, own_rules = contestant.policy(core), contestant.own_rules(core.protocol)
         if not other_protocol:

@@ -65,8 +65,7 @@ def estimate(values: np.ndarray, scenes: Sequence[str] | np.ndarray, runs_seed: 
     if not cluster.any():
         cluster = np.arange(episodes)
     sizes = np.bincount(cluster)
-    sums = np.zeros((runs, len(sizes), len(means)))
-    np.add.at(sums, (slice(None), cluster), values)
+    sums = np.add.reduceat(values[:, cluster.argsort(kind="stable")], sizes.cumsum() - sizes, axis=1)
     weights = _weights(len(sizes), 0)
     by_run = weights @ sums / (weights @ sizes)[:, None]
     return Estimate(
