@@ -112,6 +112,9 @@ def test_a_shipped_agent_goes_by_its_name_and_has_its_checkpoints_hash(tmp_path,
     monkeypatch.setattr("agents.loading.PRETRAINED", tmp_path)
     agent = open_contestant("tiny")
     assert (agent.name, agent.sha256) == ("tiny", hashlib.sha256(file.read_bytes()).hexdigest())
+    assert open_contestant("tiny", "cpu").options(agent.env_id)["backend"] == "cpu"
+    monkeypatch.setattr("agents.layers.devices.choose_backend", lambda device: "cuda")
+    assert open_contestant("tiny").options(agent.env_id)["backend"] == "cuda"
 
 
 def test_the_example_agent_reaches_the_leaderboard(tmp_path, leaderboard):

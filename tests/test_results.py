@@ -168,6 +168,7 @@ def test_a_damaged_result_gives_one_line(scored, tmp_path):
     whole, rng, path = scored.read_bytes(), random.Random(0), tmp_path / "damaged.json"
     data = json.loads(whole)
     cases = [whole[:size] for size in (0, 1, 900, len(whole) - 3)] + [b"[]", b"\xff\xfe\x00", b'{"format_version": 1}']
+    cases.append(whole.replace(b'"name": "', b'"name": "\\ud800'))
     cases.append(whole.replace(b'"soft_spl":0.', b'"soft_spl":NaN,"x":0.'))
     cases += [
         json.dumps(data | {key: value}).encode() for key in ("task", "env", "episodes") for value in ([], {}, "x")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from agents.evaluation.fingerprint import digest
-from agents.evaluation.results import Result, close, read_result
+from agents.evaluation.results import RAY_CASTERS, Result, close, read_result
 from agents.evaluation.scoring import Scoring
 from agents.evaluation.statistics import Estimate, columns, count_outcomes, estimate
 from imagenav_gym.errors import ImageNavError
@@ -156,7 +156,7 @@ def _conditions(result: Result) -> str:
     episodes = [(row.scene, str(row.episode_id)) for row in result.episodes]
     axis = result.scoring.axis
     stand_in = not result.fingerprint and axis and columns(result.episodes, [axis.key]).round(3).tobytes()
-    rules = {key: float(value) if isinstance(value, int) else value for key, value in result.env["protocol"].items()}
+    rules = {key: str(value).removesuffix(".0") for key, value in result.env["protocol"].items()}  # 90 is 90.0
     return digest([result.task, rules, result.fingerprint, episodes, stand_in])
 
 
@@ -173,7 +173,7 @@ def _notes(result: Result) -> list[str]:
         f"made for {own}": own,
         "with " + ", ".join(sorted(result.env["sensors"])): result.env["sensors"],
         "deterministic": result.deterministic,
-        f"{result.env['backend']} back end": result.env["backend"] != "cpu",
+        f"{result.env['backend']} back end": result.env["backend"] not in RAY_CASTERS,
         "cannot be verified": not result.fingerprint,
     }
     return [note for note, applies in notes.items() if applies]

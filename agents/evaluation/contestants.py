@@ -10,6 +10,7 @@ from agents.baselines.scripted import Oracle, RandomAgent
 from agents.evaluation.adapters import Batched, OneAtATime, import_agent, is_batched, is_import_path
 from agents.evaluation.fingerprint import digest
 from agents.evaluation.playing import Policy
+from agents.evaluation.results import RAY_CASTERS
 from imagenav_gym.envs.core import ImageNavCore
 from imagenav_gym.envs.registration import DEFAULT_ENV, ENVS
 from imagenav_gym.errors import ImageNavError
@@ -86,6 +87,7 @@ def _imported(source: str) -> Contestant:
 def _loaded(source: str, device: str) -> Contestant:
     """An agent that is no network has no header, and gives the `path` of any checkpoint that it uses."""
     from agents.checkpoints import CHECKPOINT  # these import PyTorch
+    from agents.layers.devices import choose_backend, choose_device
     from agents.loading import PRETRAINED, load_agent, shipped_names
 
     agent = load_agent(source, device=device)
@@ -93,6 +95,9 @@ def _loaded(source: str, device: str) -> Contestant:
     is_shipped = source in shipped_names() or not Path(source).expanduser().exists()
     path = Path(getattr(agent, "path", PRETRAINED / source if is_shipped else source)).expanduser()
     file = path / CHECKPOINT if path.is_dir() else path
+    env_kwargs = dict(agent.env_kwargs)
+    if env_kwargs.get("backend", "cpu") in RAY_CASTERS:
+        env_kwargs["backend"] = choose_backend(choose_device(device))
 
     def policy(core: ImageNavCore) -> Policy:
         if header and header.network.actions != core.task.actions:
@@ -103,7 +108,7 @@ def _loaded(source: str, device: str) -> Contestant:
         header.name if header and header.name and not is_shipped else source,
         policy,
         env_id=agent.env_id,
-        env_kwargs=agent.env_kwargs,
+        env_kwargs=env_kwargs,
         protocol=agent.protocol,
         sha256=file_digest(file) if file.is_file() else None,
         recipe=_recipe_digest(header) if header and header.recipe else None,

@@ -25,6 +25,7 @@ FORMAT_VERSION = 2
 SCORINGS: dict[str, Scoring] = {IMAGENAV.name: NAVIGATION, INSTANCE_IMAGENAV.name: NAVIGATION}  # by task
 TOLERANCE = 1e-5  # between a stored score and the same one computed again, perhaps on another machine
 LARGEST_SCORE = 1e15
+RAY_CASTERS = ("cpu", "cuda")  # the back ends that draw alike
 
 
 class Result(msgspec.Struct, Generic[R], frozen=True, kw_only=True):
@@ -128,6 +129,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
     if version > FORMAT_VERSION:
         raise ImageNavError(f"{path} has format version {version}. Upgrade imagenav-gym to read it.")
     try:
+        msgspec.json.encode(data)  # refuses text that is not Unicode
         data = _from_version_1(data) if version == 1 else data
         if data["task"] not in SCORINGS:
             raise ImageNavError(f"{path} is for the task {data['task']!r}, which this release cannot score.")
@@ -137,7 +139,7 @@ def read_result(path: str | os.PathLike[str]) -> Result:
         numbers = columns(result.episodes, scoring.keys + ([scoring.axis.key] if scoring.axis else []))
     except KeyError as error:
         raise ImageNavError(f"{not_one} (it has no {error}).") from error
-    except (TypeError, OverflowError, UnicodeError, msgspec.ValidationError) as error:
+    except (TypeError, OverflowError, UnicodeError, RecursionError, msgspec.ValidationError) as error:
         raise ImageNavError(f"{not_one} ({error}).") from error
     if not (np.abs(numbers) < LARGEST_SCORE).all():
         raise ImageNavError(f"{not_one} (a score is not a finite number).")
