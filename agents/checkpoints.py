@@ -24,23 +24,31 @@ from gymnasium import spaces
 from torch import Tensor
 
 from agents.baselines.resnets import EarlyFusionExtractor, EarlyFusionShape, SiameseExtractor, SiameseShape
+from agents.covisnet.extractor import CoViSNetExtractor
+from agents.covisnet.sizes import CoViSShape
 from agents.debit.extractor import DEBiTExtractor
 from agents.debit.sensing import SensingExtractor
 from agents.debit.sizes import RESOLUTION, Architecture
 from agents.layers.devices import Precision
 from agents.layers.extractor import Tensors
 from agents.layers.policy import GRUPolicy
+from imagenav_gym.envs.registration import TEAM_ENVS
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.files import replacing
-from imagenav_gym.protocols import Protocol, make_protocol
+from imagenav_gym.protocols import Protocol, TeamProtocol, make_protocol, make_team_protocol
 
 FORMAT_VERSION = 1
 CHECKPOINT = "agent.safetensors"
 """The checkpoint's name in a run folder."""
 NAVIGATION = ("dagger", "practice", "ppo")
 
-Shape = Architecture | SiameseShape | EarlyFusionShape
-EXTRACTORS = {Architecture: DEBiTExtractor, SiameseShape: SiameseExtractor, EarlyFusionShape: EarlyFusionExtractor}
+Shape = Architecture | SiameseShape | EarlyFusionShape | CoViSShape
+EXTRACTORS = {
+    Architecture: DEBiTExtractor,
+    SiameseShape: SiameseExtractor,
+    EarlyFusionShape: EarlyFusionExtractor,
+    CoViSShape: CoViSNetExtractor,
+}
 
 
 class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"):
@@ -52,6 +60,8 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
     actions: int
     frozen: bool = True
     """Whether a binocular encoder stays fixed, but for its adapters, while the policy learns."""
+    follows: bool = False
+    """Whether the policy is a follower's in Formation, whose actions are velocities."""
 
     @property
     def reads_senses(self) -> bool:
@@ -61,14 +71,20 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
         """A policy with random weights."""
         image = spaces.Box(0, 255, (RESOLUTION, RESOLUTION, 3), np.uint8)
         debit = {"adapters": self.adapters, "freeze": self.frozen} if isinstance(self.extractor, Architecture) else {}
+        options = {"freeze": self.frozen} if isinstance(self.extractor, CoViSShape) else debit
+        actions: spaces.Space = spaces.Discrete(self.actions)
+        observations = spaces.Dict(rgb=image, imagegoal=image, prev_action=spaces.Discrete(self.actions + 1))
+        if self.follows:
+            actions, offset, age = (spaces.Box(-1, 1, (size,)) for size in (self.actions, 2, 1))
+            observations = spaces.Dict(rgb=image, peer=image, age=age, offset=offset, prev_action=actions)
         return GRUPolicy(
-            spaces.Dict(rgb=image, imagegoal=image, prev_action=spaces.Discrete(self.actions + 1)),
-            spaces.Discrete(self.actions),
+            observations,
+            actions,
             lambda _: 0.0,
             self.hidden_size,
             precision,
             features_extractor_class=SensingExtractor if self.reads_senses else EXTRACTORS[type(self.extractor)],
-            features_extractor_kwargs={"size": self.extractor, **debit},
+            features_extractor_kwargs={"size": self.extractor, **options},
         )
 
     def without_weights(self, precision: Precision = "float32") -> GRUPolicy:
@@ -137,6 +153,12 @@ class Header(msgspec.Struct, frozen=True):
         )
 
 
+class TeamHeader(Header, frozen=True):
+    """Of an agent that was trained in a multi-robot task."""
+
+    protocol: TeamProtocol  # type: ignore[assignment]
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
@@ -203,8 +225,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if not intact:
         raise ImageNavError(f"{damaged} (its checksum is wrong). Copy it again.")
     try:
-        header = msgspec.convert(envelope["header"], Header)
-        make_protocol(envelope["header"]["protocol"])  # Refuses rules that this release does not know.
+        team = isinstance(envelope["header"], dict) and str(envelope["header"].get("env_id")) in TEAM_ENVS
+        header = msgspec.convert(envelope["header"], TeamHeader if team else Header)
+        # This refuses rules that this release does not know.
+        (make_team_protocol if team else make_protocol)(envelope["header"]["protocol"])
     except (msgspec.ValidationError, ImageNavError) as error:
         raise ImageNavError(f"{path} holds an agent that this release does not know ({error}). Upgrade it.") from None
     checkpoint = Checkpoint(path, header, {})

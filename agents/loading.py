@@ -13,12 +13,17 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from agents.checkpoints import CHECKPOINT, Checkpoint, Header, Network, StageRecord, read_checkpoint
+from agents.covisnet.agent import CoViSAgent
+from agents.covisnet.extractor import CoViSNetExtractor
+from agents.covisnet.robot import Robot
+from agents.covisnet.sizes import CoViSShape
 from agents.debit.official import BINOCULAR, read_official
 from agents.debit.sizes import RESOLUTION, Architecture
 from agents.layers.devices import Precision, choose_device, choose_precision
 from agents.layers.extractor import GoalCache, Tensors
 from agents.layers.policy import GRUPolicy
 from agents.layers.pth import is_pth
+from agents.layers.teams import Followers
 from agents.sampling import sample
 from imagenav_gym.envs.registration import DEFAULT_ENV
 from imagenav_gym.errors import ImageNavError
@@ -53,12 +58,14 @@ def open_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
 
 
 def load_encoder(source: str | os.PathLike[str]) -> dict[str, Any]:
-    """The arguments that give a `DEBiTExtractor` the frozen binocular encoder of a run or of a `.pth` file."""
+    """The arguments that give a `DEBiTExtractor` or a `CoViSNetExtractor` the frozen encoder of a checkpoint."""
     checkpoint = open_checkpoint(source)
     network = checkpoint.header.network
-    if not isinstance(network.extractor, Architecture):
-        raise ImageNavError(f"{source} has no binocular encoder. Name a DEBiT.")
+    if not isinstance(network.extractor, Architecture | CoViSShape):
+        raise ImageNavError(f"{source} has no binocular encoder. Name a DEBiT or a CoViS-Net.")
     weights = {name.removeprefix(BINOCULAR): x for name, x in checkpoint.weights.items() if name.startswith(BINOCULAR)}
+    if isinstance(network.extractor, CoViSShape):
+        return {"size": network.extractor, "weights": weights}
     monocular = msgspec.structs.replace(network.extractor.monocular, resolution=RESOLUTION)
     size = msgspec.structs.replace(network.extractor, monocular=monocular, reckoning=None)
     return {"size": size, "adapters": network.adapters, "weights": weights}
@@ -143,8 +150,11 @@ def load_agent(
     device: str | torch.device = "auto",
     precision: Precision = "float32",
     seed: int | None = None,
-) -> Agent:
-    """A shipped agent, or that in a run folder, a checkpoint or a released `.pth`. `seed` fixes what it samples."""
+) -> Any:
+    """A shipped agent, or that in a run folder, a checkpoint or a released `.pth`. `seed` fixes what it samples.
+
+    It is an `Agent`, or for a multi-robot task a `TeamAgent`.
+    """
     device = choose_device(device)
     precision = choose_precision(precision, device)
     checkpoint = open_checkpoint(source)
@@ -153,10 +163,31 @@ def load_agent(
         raise ImageNavError(
             f"{path} holds an encoder and no agent. Train one on it: zoo.train RECIPE --pretrained {path}"
         )
+    policy = _policy(checkpoint, precision).to(device)
+    if not header.network.follows:
+        return Agent(policy, header, seed, checkpoint.heads)
+    if isinstance(policy.features_extractor, CoViSNetExtractor) and not header.navigates:
+        return CoViSAgent(Robot(policy.features_extractor.binocular, precision), header)
+    return Followers(policy, header)
+
+
+def load_robot(
+    source: str | os.PathLike[str], device: str | torch.device = "auto", precision: Precision = "float32"
+) -> Robot:
+    """The CoViS-Net of a shipped agent, a run folder or a checkpoint, with `encode` and `estimate` for one robot."""
+    device = choose_device(device)
+    precision = choose_precision(precision, device)
+    extractor = _policy(open_checkpoint(source), precision).features_extractor
+    if not isinstance(extractor, CoViSNetExtractor):
+        raise ImageNavError(f"{source} holds no CoViS-Net. Name one, such as covisnet-nano.")
+    return Robot(extractor.binocular.to(device), precision)
+
+
+def _policy(checkpoint: Checkpoint, precision: Precision) -> GRUPolicy:
     try:
-        policy = header.network.without_weights(precision)
+        policy = checkpoint.header.network.without_weights(precision)
         policy.parts().load_state_dict(checkpoint.weights, assign=True)
     except (RuntimeError, ValueError, ArithmeticError) as error:
         reason = " ".join(str(error).split())[:200]
-        raise ImageNavError(f"{path} is damaged: its weights do not fit its header ({reason}).") from None
-    return Agent(policy.to(device), header, seed, checkpoint.heads)
+        raise ImageNavError(f"{checkpoint.path} is damaged: its weights do not fit its header ({reason}).") from None
+    return policy

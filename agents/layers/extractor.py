@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Self
 
+import torch
 from gymnasium import spaces
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -14,6 +15,7 @@ from imagenav_gym.errors import ImageNavError
 
 Tensors = dict[str, Tensor]
 SENSORS = ("rgb", "imagegoal", "prev_action")
+FOLLOWER_SENSORS = ("rgb", "peer", "age", "offset", "prev_action")
 
 
 class TwoViewExtractor(BaseFeaturesExtractor, ABC):
@@ -71,21 +73,33 @@ class TwoViewExtractor(BaseFeaturesExtractor, ABC):
 class ImageGoalExtractor(TwoViewExtractor):
     """Reads `rgb`, `imagegoal` and `prev_action`, and brings images of any resolution to squares of these sides.
 
-    Its features are `visual` values, then the previous action's embedding.
+    Its features are `visual` values, then the previous action's embedding. For a follower in Formation, `peer` takes
+    the goal's place, and the embedding also covers `offset` and the `age` of the peer's message.
     """
 
     def __init__(self, space: spaces.Dict, visual: int, action_embedding: int, own_side: int, goal_side: int) -> None:
-        if not isinstance(space, spaces.Dict) or set(SENSORS) - space.keys():
-            raise ImageNavError(f"This agent needs the observations {', '.join(SENSORS)}, but got {space}.")
+        if not (isinstance(space, spaces.Dict) and any(set(x) <= space.keys() for x in (SENSORS, FOLLOWER_SENSORS))):
+            raise ImageNavError(
+                f"This agent needs the observations {', '.join(SENSORS)}, or those that agents.make_vec_env gives a"
+                f" follower in Formation, but got {space}."
+            )
         super().__init__(space, visual + action_embedding)
         self.own_side, self.goal_side = own_side, goal_side
-        self.action_embedding = nn.Embedding(spaces.flatdim(space["prev_action"]), action_embedding)
+        self.follows = "peer" in space.spaces
+        actions = spaces.flatdim(space["prev_action"])
+        self.action_embedding = (
+            nn.Linear(actions + 4, action_embedding) if self.follows else nn.Embedding(actions, action_embedding)
+        )
 
     def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
-        own = {
-            "rgb": square_images(observations["rgb"], self.own_side),
-            "prev_action": action_indices(observations["prev_action"]),
-        }
+        own = {"rgb": square_images(observations["rgb"], self.own_side)}
+        if self.follows:
+            age = observations["age"].float()
+            own["heard"] = (age >= 0).float()
+            told = observations["prev_action"], observations["offset"], own["heard"], age.clamp(min=0).log1p()
+            own["prev_action"] = torch.cat(told, 1).float()
+            return own, square_images(observations["peer"], self.goal_side)
+        own["prev_action"] = action_indices(observations["prev_action"])
         return own, square_images(observations["imagegoal"], self.goal_side)
 
 

@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 from sb3_contrib.common.recurrent.policies import RecurrentActorCriticPolicy
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
-from stable_baselines3.common.distributions import Distribution
+from stable_baselines3.common.distributions import DiagGaussianDistribution, Distribution
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
@@ -18,6 +18,9 @@ from imagenav_gym.errors import ImageNavError
 
 States = tuple[Tensor, ...]
 """sb3-contrib's pair of LSTM states, each (1, batch, memory_size). Our one memory fills both places."""
+
+FIRST_LOG_STD = -1.2
+"""Of continuous actions: about 0.3 m/s."""
 
 
 class Seen(NamedTuple):
@@ -57,7 +60,7 @@ class GRUPolicy(RecurrentActorCriticPolicy):
             lstm_hidden_size=hidden_size,
             shared_lstm=True,
             enable_critic_lstm=False,
-            **kwargs,
+            **{"log_std_init": FIRST_LOG_STD, **kwargs},
         )
         if not isinstance(self.features_extractor, TwoViewExtractor):
             raise ImageNavError("GRUPolicy needs a `features_extractor_class` such as DEBiTExtractor in policy_kwargs.")
@@ -67,6 +70,9 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         self.seen: Seen | None = None
         """Left by `forward` for the buffer, because the rollout loop hands that only raw observations."""
 
+        if isinstance(self.action_dist, DiagGaussianDistribution):
+            self.action_net.log_std = self.log_std  # So that it is among the `parts`.
+            del self.log_std
         if parts:
             self.gru, self.action_net, self.value_net = parts["gru"], parts["actor"], parts["critic"]
         else:
@@ -119,6 +125,8 @@ class GRUPolicy(RecurrentActorCriticPolicy):
     def distribution(self, states: Tensor) -> Distribution:
         if not states.isfinite().all():
             raise ImageNavError("The policy's state is not finite: its weights have diverged. Lower the learning rate.")
+        if isinstance(self.action_dist, DiagGaussianDistribution):
+            return self.action_dist.proba_distribution(self.action_net(states), self.action_net.log_std)  # type: ignore[arg-type]
         return self._get_action_dist_from_latent(states)
 
     def forward(  # type: ignore[override]

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from gymnasium import spaces
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
 from agents.baselines.scripted import Oracle
+from agents.covisnet.extractor import CoViSNetExtractor
 from agents.debit.extractor import BinocularExtractor
 from agents.loading import load_agent
 from agents.training import memory
@@ -37,7 +39,7 @@ class RolloutTrainer(Trainer):
     ) -> None:
         self.settings, self.envs = settings, envs
         self.micro_batch_size = settings.micro_batch_size or 1
-        if isinstance(extractor := learner.parts["extractor"], BinocularExtractor):
+        if isinstance(extractor := learner.parts["extractor"], BinocularExtractor | CoViSNetExtractor):
             extractor.set_trained(encoder=not learner.network.frozen, adapters=True)
         parts = dict(learner.parts.items())
         if settings.imagined:
@@ -107,6 +109,8 @@ class RolloutTrainer(Trainer):
             }
         )
         count = sums.pop("count")
+        if isinstance(self.envs.action_space, spaces.Box):
+            del sums["success"]  # A formation has none.
         return {name: total / count for name, total in sums.items()} if count else {}
 
 
@@ -161,5 +165,5 @@ def _open_envs(learner: Learner, settings: RolloutSettings, **changes: Any) -> V
     if settings.imagined:
         envs: VecEnv = VecMonitor(CoreVecEnv(ImaginedCore(recipe.env, settings.n_envs, **options)))
     else:
-        envs = make_vec_env(recipe.env, settings.n_envs, **options)
+        envs = make_vec_env(recipe.env, learner.teams(settings.n_envs), **options)
     return Exploring(envs, settings.exploration) if settings.exploration else envs

@@ -18,22 +18,25 @@ from agents.checkpoints import Checkpoint, Header, StageRecord
 from agents.layers.devices import choose_precision
 from agents.loading import open_checkpoint
 from agents.training import memory, start
+from agents.training.localization import pose_trainer
 from agents.training.navigation import DAggerTrainer, PPOTrainer
 from agents.training.pretraining import croco_trainer, rpev_trainer
 from agents.training.ranks import Ranks
 from agents.training.recipe import PretrainingSettings, Recipe, RolloutSettings, StageSettings
 from agents.training.trainer import Learner, Trainer
-from imagenav_gym import make_core
 from imagenav_gym.errors import ImageNavError
 
 TRAINERS: dict[str, Callable[[Learner, Any, int], Trainer]] = {
     "croco": croco_trainer,
     "rpev": rpev_trainer,
+    "pose": pose_trainer,
     "dagger": DAggerTrainer,
     "practice": PPOTrainer,
     "ppo": PPOTrainer,
 }
 PACKAGES = ("imagenav-gym", "torch", "stable-baselines3", "sb3-contrib")
+VELOCITIES = 3
+"""A follower's action: forward, left and turn."""
 VALIDATION_SHARE = 0.03
 """One validation has at most this many pairs for each that the stage trains on."""
 
@@ -95,7 +98,7 @@ def make_plan(
     seconds, plans = max(0, ranks.leaders(deadline - time.monotonic())), {}
     for key, stage in stages.items():
         share = time_shares({k: s for k, s in stages.items() if k not in plans}, records)[key]
-        plans[key] = plan = _fit(stage, trials[key], records[key], seconds * share, limit, ranks)
+        plans[key] = plan = _fit(stage, trials[key], records[key], seconds * share, limit, learner)
         seconds = max(0, seconds - plan.samples / plan.speed)
 
     fitted = msgspec.to_builtins(learner.recipe)
@@ -114,14 +117,13 @@ def _begin(name: str, asked: Recipe, ranks: Ranks, limit: int) -> tuple[Learner,
         recipe = recipe.but(env_kwargs={"protocol": "debit-released"} | recipe.env_kwargs)
     if taken := sorted(recipe.env_kwargs.keys() & {"env_id", "n_envs", "num_envs", "seed", "part"}):
         raise ImageNavError(f"{taken[0]} is not an environment option. Use --env, --seed or the recipe's n_envs.")
-    with contextlib.closing(make_core(recipe.env, 1, **recipe.env_kwargs)) as core:
+    with contextlib.closing(start.open_core(recipe.env, **recipe.env_kwargs)) as core:
         if core.split == "test":
             raise ImageNavError("The test split is for scoring, never for training. Use --env-kwargs split:train.")
-        if not isinstance(core.action_space, spaces.Discrete):
-            raise ImageNavError(f"This agent takes discrete actions, and {recipe.env} has {core.action_space}.")
+        actions = int(core.action_space.n) if isinstance(core.action_space, spaces.Discrete) else VELOCITIES
         header = Header(
-            start.choose_network(recipe, int(core.action_space.n), core.protocol, source),
-            core.protocol,
+            start.choose_network(recipe, actions, core.protocol, source),
+            core.protocol,  # type: ignore[arg-type]  # A team's is read back as a `TeamHeader`.
             recipe.env,
             recipe.env_kwargs,
             steps=source.header.steps if source and whole else 0,
@@ -175,14 +177,17 @@ def _try(learner: Learner, name: str, stage: StageSettings, done: int, limit: in
 
 
 def _fit(
-    stage: StageSettings, trial: _Trial, record: StageRecord, seconds: float, limit: int, ranks: Ranks
+    stage: StageSettings, trial: _Trial, record: StageRecord, seconds: float, limit: int, learner: Learner
 ) -> StagePlan:
+    ranks = learner.ranks
     speed, left = trial.speed * ranks.size, max(1, stage.length - record.samples)
     timed = speed * seconds < left
     samples = int(min(left, speed * seconds))
     fitted = stage.shrunk(stage.length / ranks.size)
     if timed:
         fitted = fitted.shrunk(samples / ranks.size / stage.fewest_updates / (1 - record.progress))
+    if isinstance(fitted, RolloutSettings):
+        fitted = fitted.but(n_envs=learner.teams(fitted.n_envs) * learner.actors)
     if isinstance(fitted, PretrainingSettings):
         affordable = max(8, int(VALIDATION_SHARE * (record.samples + samples) / ranks.size))
         fitted = fitted.but(val_pairs=min(fitted.val_pairs, affordable))

@@ -10,9 +10,9 @@ from agents.debit.extractor import BinocularExtractor
 from agents.debit.rpev import RelativePose
 from agents.layers.objective import Objective
 from agents.training.recipe import CroCoSettings, PretrainingSettings, RPEVSettings
+from agents.training.start import open_core
 from agents.training.supervised import SupervisedTrainer
 from agents.training.trainer import Learner, Trainer
-from imagenav_gym import make_core
 from imagenav_gym.datasets.pairs import PairSampler
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.errors import ImageNavError
@@ -38,19 +38,7 @@ def _trainer(
 ) -> Trainer:
     recipe, ranks, extractor = learner.recipe, learner.ranks, learner.parts["extractor"]
     assert isinstance(extractor, BinocularExtractor)
-    training, validation, notes = [], [], []
-    for env_id in settings.scene_sets or [recipe.env]:
-        place = {key: value for key, value in recipe.env_kwargs.items() if key == "data_root"}
-        options = recipe.env_kwargs if env_id == recipe.env else place
-        scenes = _scenes(env_id, **options)
-        training.append(_scenes(env_id, **options, part=(ranks.rank, ranks.size)))
-        try:
-            validation.append(_scenes(env_id, **place, split="val"))
-        except ImageNavError:
-            validation.append(scenes)
-        if set(scenes) & set(validation[-1]):
-            notes.append(f"{env_id} has no val scenes apart from those trained on, so validation is not held out.")
-
+    training, validation, notes = choose_scenes(learner, settings)
     backend = recipe.env_kwargs.get("backend", "cpu")
     samplers = (
         PairSampler(
@@ -77,8 +65,28 @@ def _trainer(
     return trainer
 
 
+def choose_scenes(
+    learner: Learner, settings: PretrainingSettings
+) -> tuple[list[list[Source]], list[list[Source]], list[str]]:
+    """This rank's sets of training scenes, the sets for validation, and what the user should know about them."""
+    recipe, ranks = learner.recipe, learner.ranks
+    training, validation, notes = [], [], []
+    for env_id in settings.scene_sets or [recipe.env]:
+        place = {key: value for key, value in recipe.env_kwargs.items() if key == "data_root"}
+        options = recipe.env_kwargs if env_id == recipe.env else place
+        scenes = _scenes(env_id, **options)
+        training.append(_scenes(env_id, **options, part=(ranks.rank, ranks.size)))
+        try:
+            validation.append(_scenes(env_id, **place, split="val"))
+        except ImageNavError:
+            validation.append(scenes)
+        if set(scenes) & set(validation[-1]):
+            notes.append(f"{env_id} has no val scenes apart from those trained on, so validation is not held out.")
+    return training, validation, notes
+
+
 def _scenes(env_id: str, **options: Any) -> list[Source]:
-    with contextlib.closing(make_core(env_id, 1, **options)) as core:
+    with contextlib.closing(open_core(env_id, **options)) as core:
         if core.split == "test":
             raise ImageNavError(f"{env_id} has only its test split on disk, which is for scoring. Add another.")
         return core.dataset.sources()

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
 
+from agents.covisnet.sizes import CoViSShape
 from agents.debit.sizes import Architecture
 from imagenav_gym.envs.registration import DEFAULT_ENV
 
@@ -22,9 +23,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 
 
 class AgentSettings(Settings, frozen=True, kw_only=True):
-    model: Literal["debit", "siamese", "early-fusion"] = "debit"
+    model: Literal["debit", "siamese", "early-fusion", "covisnet"] = "debit"
     size: str | Architecture = "t"
     """DEBiT's, by name or by its dimensions."""
+    covisnet: CoViSShape | None = None
+    """CoViS-Net's dimensions, with S as `tokens` and F as `features`. By default the paper's."""
     hidden_size: Count
     reads: Literal["tokens", "senses"] = "tokens"
     """What the policy gets of the binocular encoder: its tokens, or nano's pose, trust and free floor."""
@@ -124,6 +127,20 @@ class RPEVSettings(PretrainingSettings, frozen=True, kw_only=True):
     """Whether goals come from other heights, tilts and fields of view, as in Instance-ImageNav."""
 
 
+class PoseSettings(PretrainingSettings, frozen=True, kw_only=True):
+    """CoViS-Net's. Its samples are groups of cameras, each counted as often as it is used."""
+
+    unit = "group"
+
+    n_pairs: Count = msgspec.field(name="n_groups")
+    val_pairs: Count = msgspec.field(default=256, name="val_groups")
+    n_epochs: Count = 1
+    """How many batches a group serves, on one pass through DINOv2."""
+    pairs_per_group: Count | None = None
+    """How many of a group's pairs a batch takes, at random. By default all."""
+    edge_dropout: Share = 0.3
+
+
 class RolloutSettings(StageSettings, frozen=True, kw_only=True):
     """Under Stable-Baselines3's names, where it has one."""
 
@@ -203,6 +220,7 @@ class Stages(Settings, frozen=True, kw_only=True):
 
     croco: CroCoSettings | None = None
     rpev: RPEVSettings | None = None
+    pose: PoseSettings | None = None
     dagger: DAggerSettings | None = None
     practice: PPOSettings | None = None
     """PPO before `ppo`, usually `imagined`."""
@@ -213,7 +231,7 @@ class Stages(Settings, frozen=True, kw_only=True):
 
 
 STAGES = Stages.__struct_fields__
-PRETRAINING = ("croco", "rpev")
+PRETRAINING = ("croco", "rpev", "pose")
 
 
 class Recipe(Settings, frozen=True, kw_only=True):

@@ -2,21 +2,31 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 from torch import Tensor, nn
 
 from agents.baselines.resnets import EARLY_FUSION, SIAMESE
 from agents.checkpoints import Checkpoint, Network, Shape
+from agents.covisnet.sizes import CoViSShape
 from agents.debit.official import BINOCULAR
 from agents.debit.sizes import Architecture, MatcherShape, Reckoning, architecture_of
 from agents.training.recipe import PRETRAINING, STAGES, Recipe, Stages
+from imagenav_gym.envs.core import ImageNavCore
+from imagenav_gym.envs.registration import TEAM_ENVS, make_core, make_team_core
+from imagenav_gym.envs.team.core import TeamCore
 from imagenav_gym.errors import ImageNavError, check_options
-from imagenav_gym.protocols import Protocol
+from imagenav_gym.protocols import Protocol, TeamProtocol
+from imagenav_gym.tasks import LOCALIZATION
 
 BY_ACTION = ("actor.weight", "actor.bias", "extractor.action_embedding.weight")
 """The tensors with a row for each action."""
 BASELINES: dict[str, Shape] = {"siamese": SIAMESE, "early-fusion": EARLY_FUSION}
+
+
+def open_core(env_id: str, **options: Any) -> ImageNavCore | TeamCore:
+    return (make_team_core if env_id in TEAM_ENVS else make_core)(env_id, 1, **options)
 
 
 def choose_stages(recipe: Recipe, source: Checkpoint | None) -> Stages:
@@ -41,7 +51,7 @@ def choose_stages(recipe: Recipe, source: Checkpoint | None) -> Stages:
 def pretraining_behind(source: Checkpoint) -> tuple[str, ...]:
     """The pre-training stages that would undo or repeat what these weights have learnt."""
     reached = source.header.reached()
-    if source.header.navigates or reached.get("rpev") == 1:
+    if source.header.navigates or 1 in (reached.get("rpev"), reached.get("pose")):
         return PRETRAINING
     return ("croco",) if reached.get("croco") == 1 or "rpev" in reached else ()
 
@@ -51,26 +61,34 @@ def takes_policy(recipe: Recipe, source: Checkpoint | None) -> bool:
     return bool(source and source.header.navigates and not recipe.encoder_only)
 
 
-def choose_network(recipe: Recipe, actions: int, protocol: Protocol, source: Checkpoint | None) -> Network:
+def choose_network(
+    recipe: Recipe, actions: int, protocol: Protocol | TeamProtocol, source: Checkpoint | None
+) -> Network:
     """The recipe's network. Its binocular encoder is frozen only if something pre-trains it."""
     agent, pretraining = recipe.agent, [name for name in recipe.stages.present() if name in PRETRAINING]
     if recipe.continues and not source:
         raise ImageNavError(
             f"This recipe goes on from a trained agent. Train {recipe.continues}, then add --pretrained with its run"
-            " folder; a released DEBiT checkpoint of that size serves too."
+            " folder" + ("." if agent.model == "covisnet" else "; a released DEBiT checkpoint of that size serves too.")
         )
-    shape = BASELINES.get(agent.model) or architecture_of(agent.size)
-    if not isinstance(shape, Architecture):
+    _require_task(recipe)
+    shape = {**BASELINES, "covisnet": agent.covisnet or CoViSShape()}.get(agent.model) or architecture_of(agent.size)
+    if isinstance(shape, CoViSShape):
+        if agent.adapters or agent.reads == "senses":
+            raise ImageNavError("CoViS-Net has neither adapters nor senses. Leave `adapters` and `reads` out.")
+    elif not isinstance(shape, Architecture):
         if pretraining or agent.adapters or recipe.encoder_only or agent.reads == "senses":
             raise ImageNavError(f"The {agent.model} model has no binocular encoder to pre-train, adapt or take alone.")
     elif "croco" in pretraining and isinstance(shape.binocular, MatcherShape):
         raise ImageNavError(f"Size {agent.size} has no croco stage. Leave it out, or choose t, s, b or l.")
     elif agent.reads == "senses":
+        if isinstance(protocol, TeamProtocol):
+            raise ImageNavError(f"Senses serve only navigation. For {recipe.env}, set agent.reads to tokens.")
         shape = msgspec.structs.replace(
             shape, reckoning=Reckoning(protocol.forward_step, protocol.turn_angle, protocol.hfov)
         )
-    frozen = agent.freeze and isinstance(shape, Architecture) and bool(pretraining or source)
-    network = Network(shape, agent.adapters, agent.hidden_size, actions, frozen)
+    frozen = agent.freeze and isinstance(shape, Architecture | CoViSShape) and bool(pretraining or source)
+    network = Network(shape, agent.adapters, agent.hidden_size, actions, frozen, isinstance(protocol, TeamProtocol))
     if source:
         _require_fit(recipe, network, source)
     if source and takes_policy(recipe, source) and not network.reads_senses:
@@ -78,15 +96,33 @@ def choose_network(recipe: Recipe, actions: int, protocol: Protocol, source: Che
     return network
 
 
+def _require_task(recipe: Recipe) -> None:
+    """Refuse a stage that the model or the environment does not have."""
+    covisnet, team = recipe.agent.model == "covisnet", TEAM_ENVS.get(recipe.env)
+    allowed = ["pose"] * covisnet if team else [name for name in STAGES if name != "pose"]
+    if team and team[0] != LOCALIZATION:
+        allowed.append("ppo")
+    if covisnet:
+        allowed = [name for name in allowed if name not in ("croco", "rpev")]
+    if wrong := [name for name in recipe.stages.present() if name not in allowed]:
+        remedy = f"It can have: {', '.join(allowed)}." if allowed else "Choose another recipe or environment."
+        raise ImageNavError(f"The {recipe.agent.model} model has no {wrong[0]} stage in {recipe.env}. {remedy}")
+
+
 def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
     theirs, name = source.header.network, recipe.pretrained
-    encoders = [getattr(network.extractor, "binocular", type(network.extractor)) for network in (theirs, ours)]
+    encoders = [
+        shape if isinstance(shape, CoViSShape) else getattr(shape, "binocular", type(shape))
+        for shape in (theirs.extractor, ours.extractor)
+    ]
     if not source.header.reached():
         raise ImageNavError(f"{name} was stopped before it had learnt anything. Finish it with --resume.")
     if encoders[0] != encoders[1]:
         raise ImageNavError(f"{name} holds {encoders[0]}, and the recipe needs {encoders[1]}. Choose its own size.")
     if theirs.adapters and not ours.adapters and source.header.navigates:
         raise ImageNavError(f"{name} has trained adapters, and the recipe has none. Choose its -adapted twin.")
+    if takes_policy(recipe, source) and theirs.follows != ours.follows:
+        raise ImageNavError(f"The policy of {name} is for another task than {recipe.env}. Add --encoder-only.")
     if takes_policy(recipe, source) and theirs.reads_senses != ours.reads_senses:
         raise ImageNavError(f"The policy of {name} does not read {recipe.agent.reads}. Add --encoder-only.")
     if takes_policy(recipe, source) and theirs.hidden_size != ours.hidden_size:

@@ -1,5 +1,6 @@
 """What a run asks of each stage, and what the stages share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from agents.training.memory import Footprint
 from agents.training.optimiser import Measures, ShouldStop
 from agents.training.ranks import Ranks
 from agents.training.recipe import Recipe
-from imagenav_gym.protocols import Protocol
+from imagenav_gym.protocols import Protocol, TeamProtocol
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,14 @@ class Learner:
     heads: dict[str, Tensors]
     """By stage, the state dict of the layers that only that stage has."""
     ranks: Ranks
+
+    @property
+    def actors(self) -> int:
+        """How many robots act in one copy of the task. A recipe's `n_envs` counts each."""
+        return self.protocol.robots - 1 if isinstance(self.protocol, TeamProtocol) else 1
+
+    def teams(self, n_envs: int) -> int:
+        return math.ceil(n_envs / self.actors)
 
 
 class Trainer(ABC):
