@@ -1,6 +1,7 @@
 """SuperPoint and LightGlue, through transformers, as the matcher of a `MatchingAgent`."""
 
 import os
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,11 +19,12 @@ class LightGlueMatcher:
     def __init__(self, source: str | os.PathLike[str] = WEIGHTS, device: str = "auto") -> None:
         try:
             self._processor = LightGlueImageProcessorPil.from_pretrained(source)
-            model, report = LightGlueForKeypointMatching.from_pretrained(source, output_loading_info=True)
+            loaded: Any = LightGlueForKeypointMatching.from_pretrained(source, output_loading_info=True)
         except (OSError, ValueError) as error:
             raise ImageNavError(
                 f"Cannot load LightGlue from {source}. Connect to huggingface.co, or name a folder with {WEIGHTS}."
             ) from error
+        model, report = loaded
         if report["missing_keys"]:
             raise ImageNavError(f"{source} does not hold LightGlue's weights. Name a folder with {WEIGHTS}.")
         self._device = choose_device(device)

@@ -67,7 +67,7 @@ class PDController:
         self.privileged = getattr(estimator, "privileged", False)
         self.estimates: np.ndarray | None = None
         """(teams, N, N, 11), from the last step. Only the followers' estimates of the leader are asked for."""
-        self._memory = np.zeros((0, protocol.robots), MEMORY)
+        self._memory: np.ndarray = np.zeros((0, protocol.robots), MEMORY)
 
     def act(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> np.ndarray:
         """(teams, N, 3) commands."""
@@ -82,7 +82,7 @@ class PDController:
                 f"The controller remembers {len(self._memory)} teams, but got {len(starts)}. Use `keep`."
             )
         memory, gains, age = self._memory, self.gains, ages[:, :, 0]
-        memory[starts] = np.zeros((), MEMORY)
+        memory[starts] = np.zeros(1, MEMORY)
 
         leader = self._estimate_leader(observations, starts, ages)
         (x, _, z), variances = np.moveaxis(leader[..., POSITION], -1, 0), leader[..., VARIANCES]

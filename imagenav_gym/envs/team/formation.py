@@ -91,7 +91,8 @@ class FormationAttempt(TeamAttempt):
         self.commands[0] = 0  # the leader's velocity is not given away
         places, heading = self.places[self.steps].tolist(), float(self.track.yaws[self.steps])
         moves = (self.commands / self.protocol.rate).tolist()
-        positions, yaws, blocked = [], [], []
+        positions: list[list[float]] = []
+        yaws, blocked = [], []
         for (x, y, z), yaw, (ahead, left, turn) in zip(self.positions.tolist(), self.yaws.tolist(), moves, strict=True):
             sin, cos = math.sin(yaw), math.cos(yaw)
             to_x, to_z, yaw = x - sin * ahead - cos * left, z - cos * ahead + sin * left, yaw + turn

@@ -26,7 +26,7 @@ class TeamParallelEnv(ParallelEnv):
         self.core = RobotCore(make_team_core(env_id, 1, **options))
         self.metadata = METADATA | {"name": env_id, "render_fps": self.core.protocol.rate}
         self.possible_agents = [f"robot_{robot}" for robot in self.core.actors]
-        self.agents = []
+        self.agents: list[str] = []
         self.observation_spaces = dict.fromkeys(self.possible_agents, self.core.observation_space)
         self.action_spaces = {agent: copy.deepcopy(self.core.action_space) for agent in self.possible_agents}
 

@@ -40,7 +40,7 @@ class RobotCore:
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[TeamEpisode] | None = None) -> None:
         """Start anew the teams of the chosen robots. `episodes` has one for each such team."""
         chosen = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask)
-        teams = chosen.reshape(self.teams.num_envs, -1).any(1)
+        teams = np.count_nonzero(chosen.reshape(self.teams.num_envs, -1), axis=1) > 0
         self.teams.reset(teams, episodes)
         self._draw(teams)
 

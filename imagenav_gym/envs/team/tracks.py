@@ -20,7 +20,9 @@ ANGLES = 24  # at which a figure is tried
 ROUTE_LENGTHS = (8.0, 6.0, 4.0, 2.0)  # metres, at least; each is given up after `ROUTE_TRIES`
 ROUTE_TRIES = 12
 SQUEEZE = {"eight": 0.02, "rectangle": 0.02, "route": 0.3}  # metres that a wall may push a follower from its place
-FLOOR_TRIES = 12
+FLOOR_TRIES = 16
+CHOOSY_TRIES = 4  # the first of them, which take nothing below a fair size: a random spot may be on a landing
+FAIR_SIZE = {"eight": 1.2, "rectangle": 1.2, "route": 6.0}
 PLANNED_SECONDS = 20.0  # at least, so that a lower step limit only cuts the same track short
 CELL = 0.1  # metres
 REACH = 20.0  # metres around a random spot that are searched
@@ -55,10 +57,12 @@ def plan_track(episode: TeamEpisode, mesh: NavMesh, protocol: TeamProtocol) -> T
     """The largest figure, or a long route, that two perfect followers can drive too."""
     rng, kind = episode.random("motion"), str(episode.trajectory)
     offsets = formation_offsets(3, protocol.spacing)
-    for _ in range(FLOOR_TRIES):
+    for tried in range(FLOOR_TRIES):
         grid = _Grid(mesh, random_spot(mesh, rng))
         tracks = _routes(grid, protocol, rng) if kind == "route" else _figures(kind, grid, offsets, protocol, rng)
         for track in tracks:
+            if tried < CHOOSY_TRIES and track.size < FAIR_SIZE[kind]:
+                break
             if _drivable(mesh, track, offsets, SQUEEZE[kind]):
                 return track
     raise ImageNavError(
