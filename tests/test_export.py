@@ -73,8 +73,6 @@ def test_onnx_runtime_follows_nano_with_its_track_and_belief(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        pytest.param((RELEASED, False, "debit-released"), id="released"),
-        pytest.param((TINY_VIT, True, "instance-v3", INSTANCES), id="instance"),
         pytest.param((TINY_MATCHER, True), id="nano's tokens"),
         pytest.param((SiameseShape(TINY_RESNET),), id="siamese"),
         pytest.param((EarlyFusionShape(TINY_RESNET),), id="early fusion"),
@@ -82,6 +80,16 @@ def test_onnx_runtime_follows_nano_with_its_track_and_belief(tmp_path):
 )
 def test_onnx_runtime_follows_every_other_network(tmp_path, options):
     assert export.main([save_agent(tmp_path / "agent.safetensors", *options), "-o", str(tmp_path)]) < 1e-4
+
+
+@slow
+@pytest.mark.parametrize(
+    "options",
+    [(RELEASED, False, "debit-released"), (TINY_VIT, True, "instance-v3", INSTANCES)],
+    ids=["224", "instance"],
+)
+def test_graphs_that_resize_their_images_differ_by_the_rounding_of_pixels(tmp_path, options):
+    assert export.main([save_agent(tmp_path / "agent.safetensors", *options), "-o", str(tmp_path)]) < 2e-3
 
 
 @slow

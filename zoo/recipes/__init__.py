@@ -1,7 +1,6 @@
 """The recipes, one YAML file for each agent, and their reader."""
 
 import difflib
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,15 @@ import msgspec
 import yaml
 
 from agents.training.recipe import Recipe
+from imagenav_gym.cli import NumberLoader
 from imagenav_gym.errors import ImageNavError
 from zoo.recipes.hints import explain
 
 FOLDER = Path(__file__).parent
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads numbers as people mean them, and refuses a key that is given twice or left without a value.
-
-    To YAML 1.1, `9e-5` is a string, `010` is 8 and `1:30` is 90. A stage whose lines have all been commented out would
-    be null, and so left out.
-    """
+class _Loader(NumberLoader):
+    """Refuses a key that is given twice, or that has no value, as a stage has whose lines are all commented out."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = []
@@ -33,15 +29,6 @@ class _Loader(yaml.SafeLoader):
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.append(key.value)
         return super().construct_mapping(node, deep)
-
-    def construct_decimal(self, node: yaml.ScalarNode) -> int | str:
-        return int(node.value) if re.fullmatch(r"[-+]?\d+(_\d+)*", node.value) else node.value
-
-
-_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_decimal)
-_Loader.add_implicit_resolver(
-    "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_]*\.?\d*[eE][-+]?\d+$"), "+-0123456789"
-)
 
 
 def recipe_names() -> list[str]:
