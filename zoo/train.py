@@ -50,7 +50,7 @@ def parse_steps(text: str) -> int:
 
 
 class ListRecipes(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         print(describe_recipes({name: load_recipe(name) for name in recipe_names()}))
         parser.exit()
 

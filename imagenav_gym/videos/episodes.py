@@ -117,10 +117,10 @@ def _mark_view(view: Image.Image, camera: Camera, belief: Belief) -> None:
 
 
 def _mark_map(floor: FloorMap, attempt: Attempt, belief: Belief) -> None:
-    """A ring, which fills as visibility grows."""
+    """A ring, which darkens as visibility grows, but never hides the true goal."""
     point = belief.point(attempt.position, attempt.yaw)
     floor.line([attempt.position, point], f"{BELIEF}a0", 3)
-    opacity = round(255 * min(max(belief.visibility, 0), 1))
+    opacity = round(110 * min(max(belief.visibility, 0), 1))
     floor.pen.circle(floor.pixels(point), 16, f"{BELIEF}{opacity:02x}", BELIEF, 4)
 
 
