@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from agents.debit.planar import XZ, carry, patch_points, solve_pose
-from agents.debit.sizes import GRID, MatcherShape
+from agents.debit.sizes import GRID, PATCH, MatcherShape
 from agents.layers.linear import Linear
 from agents.layers.transformer import EncoderBlock, layer_norm, sincos_positions
 from imagenav_gym.datasets.pair_labels import RAYS
@@ -36,6 +36,8 @@ class View(NamedTuple):
     """The tangents of half the two fields of view, the tilt, and the height above the floor."""
     walls: Tensor
     """The cosine and sine of 4 times the walls' yaw; shorter where it is unsure."""
+    colours: Tensor
+    """The patch's mean, from 0 to 255."""
 
 
 class Estimate(NamedTuple):
@@ -128,13 +130,13 @@ class Senses(nn.Module):
         super().__init__()
         self.narrow = Linear(width, 24)
         self.floor = nn.Sequential(Linear(GRID**2 * 24, 256), nn.GELU(), Linear(256, len(RAYS)))
-        self.judge = nn.Sequential(Linear(2 * width + 12, width), nn.GELU(), Linear(width, 2))
+        self.judge = nn.Sequential(Linear(2 * width + 18, width), nn.GELU(), Linear(width, 2))
 
     def log_ranges(self, view: View) -> Tensor:
         """(batch, 17): the logarithm of `NEAREST` plus the metres that the body can walk along each ray."""
         return self.floor(self.narrow(view.tokens).flatten(1)).float()
 
-    def trust_logits(self, first: Estimate, last: Estimate) -> Tensor:
+    def trust_logits(self, own: View, goal: View, first: Estimate, last: Estimate) -> Tensor:
         """(batch, 2): that the pose is roughly right, and that it is closely right."""
         tokens = functional.layer_norm(last.tokens.float(), last.tokens.shape[2:])
         seen = last.covisibility_logits.detach().sigmoid()[..., None]
@@ -143,7 +145,13 @@ class Senses(nn.Module):
         peaks = last.match_logits.softmax(2)[..., :-1].amax(2, keepdim=True)
         shares = [seen.mean(1), seen.amax(1), (seen * peaks).mean(1)]
         facts = torch.cat([last.pose.asinh(), change, *shares, *(share.add(0.01).log() / 2 for share in shares)], 1)
-        return self.judge(torch.cat([*pooled, facts.detach()], 1)).float()
+        with torch.no_grad():
+            # Look-alikes mostly differ in shade, by less than descriptors tell.
+            gaps = torch.cdist(goal.colours, own.colours, 1) / 3
+            matches = last.match_logits[..., :-1].softmax(2)
+            each = torch.stack([(matches * gaps).sum(2), gaps.amin(2), gaps.diagonal(0, 1, 2)], 2).log1p() - 2
+            colours = [2 * each.mean(1), 2 * (each * seen).sum(1) / (seen.sum(1) + 0.01)]
+        return self.judge(torch.cat([*pooled, facts.detach(), *colours], 1)).float()
 
 
 class BinocularMatcher(nn.Module):
@@ -153,7 +161,7 @@ class BinocularMatcher(nn.Module):
     def __init__(self, shape: MatcherShape) -> None:
         super().__init__()
         width = shape.width
-        self.view_widths = [width, shape.descriptor, 1, 3, 2, 4, 2]
+        self.view_widths = [width, shape.descriptor, 1, 3, 2, 4, 2, 3]
         self.output_width = width + 9
         self.stem = Stem(width)
         self.register_buffer("positions", sincos_positions(GRID, width))
@@ -188,7 +196,8 @@ class BinocularMatcher(nn.Module):
         lens, walls = votes.mean(1, keepdim=True).expand_as(votes).split([4, 2], 2)
         lens = self.usual_lens + lens / 4
         points = patch_points(log_depth[..., 0].clamp(max=4).exp(), lens[:, 0].detach())
-        return View(tokens, self.descriptor(tokens), log_depth, points, normals, lens, walls)
+        colours = functional.avg_pool2d(images[:, :, ::2, ::2].float(), PATCH // 2).flatten(2).mT
+        return View(tokens, self.descriptor(tokens), log_depth, points, normals, lens, walls, colours)
 
     def match(self, view: View, other: View) -> Tensor:
         """Logits (batch, 49, 50) of where each token is in the other view, from looks and height alone."""

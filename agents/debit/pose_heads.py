@@ -93,7 +93,9 @@ class MatcherHeads(nn.Module):
         backwards = dense.match_loss(network.match(own, goal), labels["matches"][:, 0])
         terms["matches"] = (terms["matches"] + backwards / 2) / 2
         if network.senses:
-            terms |= _sense_terms(network.senses, views, first, last, labels)
+            terms |= _sense_terms(
+                network.senses, views, network.senses.trust_logits(own, goal, first, last), last.pose.detach(), labels
+            )
         return prediction, terms
 
     def correspondences(self, network: BinocularMatcher, images: Tensor) -> Tensor:
@@ -123,12 +125,12 @@ def _round_terms(estimate: Estimate, labels: Batch) -> Terms:
     }
 
 
-def _sense_terms(senses: Senses, views: View, first: Estimate, last: Estimate, labels: Batch) -> Terms:
+def _sense_terms(senses: Senses, views: View, logits: Tensor, pose: Tensor, labels: Batch) -> Terms:
     ranges = own_then_goal(labels["ranges"])
     errors = (senses.log_ranges(views) - (ranges.nan_to_num() + NEAREST).log()).abs() * ranges.isfinite()
-    pose, truth = last.pose.detach(), labels["level_pose"]
+    truth = labels["level_pose"]
     near = (pose - truth)[:, :2].norm(dim=1, keepdim=True) < pose.new_tensor(TRUSTED_METRES)
     aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > pose.new_tensor(TRUSTED_DEGREES).deg2rad().cos()
     right = (near & aligned).float()
-    trust = nn.functional.binary_cross_entropy_with_logits(senses.trust_logits(first, last), right, reduction="none")
+    trust = nn.functional.binary_cross_entropy_with_logits(logits, right, reduction="none")
     return {"ranges": dense.both_views(errors.mean(1)), "trust": trust.mean(1)}

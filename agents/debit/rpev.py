@@ -30,7 +30,7 @@ DENSE_WEIGHTS = {
     "points": 0.3,
     "level_pose": 0.3,
     "ranges": 1.5,
-    "trust": 0.5,
+    "trust": 1.0,
 }
 
 

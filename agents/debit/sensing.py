@@ -18,15 +18,15 @@ from imagenav_gym.errors import ImageNavError
 def sense(matcher: BinocularMatcher, images: Tensor, goals: Tensor) -> Sensed:
     """From uint8 images (batch, 3, 112, 112) and encoded goals."""
     assert matcher.senses
-    own = matcher.look(images)
-    first, last = matcher.estimate(own, matcher.view(goals))
+    own, goal = matcher.look(images), matcher.view(goals)
+    first, last = matcher.estimate(own, goal)
     quarters = images[:, :, ::4, ::4].float().unflatten(3, (2, -1)).unflatten(2, (2, -1))
     return Sensed(
         matcher.senses.log_ranges(own),
         -last.pose[:, :2].flip(1),
         last.pose[:, 2:],
         last.visibility[:, None],
-        matcher.senses.trust_logits(first, last),
+        matcher.senses.trust_logits(own, goal, first, last),
         quarters.mean((3, 5)).flatten(1) / 255,
     )
 

@@ -25,7 +25,7 @@ def croco_trainer(learner: Learner, settings: CroCoSettings, seed: int) -> Train
 
 def rpev_trainer(learner: Learner, settings: RPEVSettings, seed: int) -> Trainer:
     objective = functools.partial(RelativePose, dense=settings.dense, visible_share=settings.visible_share)
-    return _trainer(learner, "rpev", settings, seed, objective, settings.vary_goal_camera)
+    return _trainer(learner, "rpev", settings, seed, objective, settings.vary_goal_camera, settings.lookalikes)
 
 
 def _trainer(
@@ -35,6 +35,7 @@ def _trainer(
     seed: int,
     make_objective: Callable[..., Objective],
     varied: bool = False,
+    lookalikes: int = 0,
 ) -> Trainer:
     recipe, ranks, extractor = learner.recipe, learner.ranks, learner.parts["extractor"]
     assert isinstance(extractor, BinocularExtractor)
@@ -48,6 +49,7 @@ def _trainer(
             weights=settings.scene_weights,
             goal_cameras=varied,
             tilt=varied,
+            lookalikes=lookalikes,
             backend=backend,
         )
         for sets in (training, validation)

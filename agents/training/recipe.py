@@ -123,6 +123,8 @@ class RPEVSettings(PretrainingSettings, frozen=True, kw_only=True):
     """Whether matches, co-visibility, depth and normals are supervised too."""
     visible_share: Share | None = None
     """Of the training pairs. By default the objective chooses."""
+    lookalikes: Annotated[int, msgspec.Meta(ge=0, le=7)] = 0
+    """Of each goal's eight own views, how many are chosen from the whole scene because they look like it."""
     vary_goal_camera: bool = False
     """Whether goals come from other heights, tilts and fields of view, as in Instance-ImageNav."""
 

@@ -25,7 +25,7 @@ from imagenav_gym.datasets.pair_labels import (
 )
 from imagenav_gym.datasets.sources import Source
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.geometry import Camera
+from imagenav_gym.geometry import Camera, yaw_to_quaternion
 from imagenav_gym.navigation import NavMesh
 from imagenav_gym.protocols import Protocol
 from imagenav_gym.rendering import make_renderer
@@ -43,6 +43,9 @@ OPEN_SCENES = 16
 POOL = 2048  # labelled pairs of 100 kB, from which a batch is picked at random
 PATH_TRIES = 64
 FRUITLESS_WALKS = 200
+ALBUM = 4096  # random views of a scene, among which look-alikes are sought
+NEAREST_LOOKS = 12  # of them, from which a goal's look-alikes are drawn
+THUMBNAIL = 8  # pixels along a side, by which looks are compared
 
 
 @dataclass
@@ -51,6 +54,7 @@ class _Visit:
     scene: Scene
     mesh: NavMesh
     walks: int = 0
+    album: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None  # feet, yaws and thumbnails
 
 
 class PairSampler:
@@ -61,6 +65,8 @@ class PairSampler:
     :param weights: each list's share of the visits; by default every scene is equally likely
     :param goal_cameras: whether goals have a square camera with its own field of view, height and tilt
     :param tilt: whether half of the own views look one tilt step up or down
+    :param lookalikes: for each goal, the number of own views in training that are chosen, anywhere in the scene,
+        because they look like it. Some are taken beside it, and the others are what would fool an agent
     """
 
     def __init__(
@@ -72,6 +78,7 @@ class PairSampler:
         weights: Sequence[float] | None = None,
         goal_cameras: bool = False,
         tilt: bool = False,
+        lookalikes: int = 0,
         backend: str = "cpu",
     ) -> None:
         if not scene_sets or not all(map(len, scene_sets)):
@@ -82,7 +89,7 @@ class PairSampler:
                 f"Give one weight for each of the {len(scene_sets)} scene sets, none negative and not all 0: {weights}."
             )
         self.scene_sets, self.protocol, self.seed = scene_sets, protocol, seed
-        self.goal_cameras, self.tilt = goal_cameras, tilt
+        self.goal_cameras, self.tilt, self.lookalikes = goal_cameras, tilt, lookalikes
         self._shares = shares / shares.sum()
         self._renderer = make_renderer(backend)
         # Detail beyond twice the network's resolution is lost in the resizing.
@@ -163,7 +170,9 @@ class PairSampler:
                 seen = np.array([overlap(goal, own, 2 * GRID)[0] > VISIBLE for own, goal, _ in pairs])[order]
                 hidden = int(seen.sum() * (1 / visible_share - 1) + rng.random_sample())
                 order = rng.permutation(np.concatenate([order[seen], order[~seen][:hidden]]))
-            self._pool += [label_pair(*pairs[index]) for index in order[:PAIRS_PER_WALK]]
+            alike = self._lookalikes(visit, [goal for _, goal, _ in pairs[:GOALS_PER_WALK]], rng)
+            chosen = [*alike, *(pairs[index] for index in order)]
+            self._pool += itertools.starmap(label_pair, chosen[:PAIRS_PER_WALK])
             fruitless = 0 if len(order) else fruitless + 1
             if fruitless == FRUITLESS_WALKS:
                 raise ImageNavError(f"No two views of {visit.name} overlap. Check that its navmesh lies in its mesh.")
@@ -181,6 +190,31 @@ class PairSampler:
         goals = self._goals(visit, corners[0], goal_count, rng)
         return [(view, goal, distance) for view, distance in zip(views, distances, strict=True) for goal in goals]
 
+    def _lookalikes(
+        self, visit: _Visit, goals: list[Shot], rng: np.random.RandomState
+    ) -> list[tuple[Shot, Shot, float]]:
+        if not self.lookalikes:
+            return []
+        if visit.album is None:
+            feet, yaws = visit.mesh.random_points(rng, ALBUM), rng.uniform(0, math.tau, ALBUM)
+            camera, eyes = (
+                self._camera.resized(2 * THUMBNAIL, 2 * THUMBNAIL),
+                feet + np.array([0, self.protocol.camera_height, 0]),
+            )
+            frames = self._renderer.render(
+                visit.scene, camera, eyes, yaw_to_quaternion(yaws), depth=False, instances=False
+            )
+            visit.album = feet, yaws, _thumbnails(frames.rgb)
+        feet, yaws, thumbnails = visit.album
+        pairs = []
+        for goal in goals:
+            nearest = abs(thumbnails - _thumbnails(goal.image[None])).sum(1).argsort()[:NEAREST_LOOKS]
+            chosen = rng.permutation(nearest)[: self.lookalikes]
+            views = self._shoot(visit, feet[chosen], yaws[chosen], np.zeros(len(chosen)))
+            foot = goal.eye - (0, goal.height, 0)
+            pairs += [(view, goal, visit.mesh.distance(at, foot)) for view, at in zip(views, feet[chosen], strict=True)]
+        return pairs
+
     def _goals(self, visit: _Visit, foot: np.ndarray, count: int, rng: np.random.RandomState) -> list[Shot]:
         feet, yaws = np.tile(foot, (count, 1)), rng.uniform(0, math.tau, count)
         if not self.goal_cameras:
@@ -194,6 +228,11 @@ class PairSampler:
     def _shoot(self, visit: _Visit, feet: np.ndarray, yaws: np.ndarray, tilts: np.ndarray) -> list[Shot]:
         shots = shoot(self._renderer, visit.scene, self._camera, feet, yaws, tilts, self.protocol.camera_height)
         return with_ranges(shots, visit.mesh)
+
+
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    block = images.shape[1] // THUMBNAIL
+    return images.reshape(-1, THUMBNAIL, block, THUMBNAIL, block, 3).mean((2, 4), np.float32).reshape(len(images), -1)
 
 
 def _path(visit: _Visit, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:

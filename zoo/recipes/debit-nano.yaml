@@ -19,6 +19,7 @@ stages:
     decay: linear
     max_grad_norm: 1.0
     dense: true
+    lookalikes: 2
 
   dagger:
     time_share: 0.5

@@ -1,0 +1,126 @@
+"""One episode of the map-based agent: explore, walk to where the goal seems to be, check it there, and stop."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from agents.baselines.mapping import grid
+from imagenav_gym.protocols import Action, Protocol
+
+Pose = tuple[float, float, float]
+"""Metres forward, metres to the left, and radians to the left, in the frame in which the episode began."""
+
+SIGHTS = (4.0, 2.0)  # metres within which floor counts as seen: on the first tour of the house, and on later ones
+WORTH_A_LOOK, SURE = 0.4, 0.8  # the trust in a sighting that the agent walks to, and the score at which it stops
+REPLAN = 10  # steps
+LONGEST_WAY = 60.0  # in the map's prices
+PATIENCE = 150  # steps towards one sighting
+LAST_STEPS = 150  # of the episode, kept for returning to the best sighting
+
+
+class Sighting(NamedTuple):
+    pose: Pose
+    trust: float
+    likeness: float
+    """From 0 to 1, of the goal image and of what the agent's frame predicts for a camera at `pose`."""
+
+
+class Searcher:
+    def __init__(self, protocol: Protocol) -> None:
+        self.protocol = protocol
+        self.costs = np.ones((grid.SIDE, grid.SIDE), np.uint8)
+        self.seen = np.zeros((grid.SIDE, grid.SIDE), bool)
+        self.lead: Sighting | None = None
+        """The sighting that it is walking to."""
+        self._checked: list[tuple[float, Sighting]] = []
+        self._pose: Pose = (0.0, 0.0, 0.0)
+        self._way = np.zeros((0, 2))
+        self._frontier: tuple[int, int] | None = None
+        self._action = Action.STOP
+        self._steps = self._planned = self._led = self._tours = 0
+        self._arrived = self._returning = False
+
+    def act(self, depth: np.ndarray, pose: Pose, sighting: Sighting) -> Action:
+        self._map(depth, pose)
+        self._consider(sighting)
+        self._action = self._pursue(self.lead, sighting) if self.lead else self._explore()
+        self._steps += 1
+        return self._action
+
+    def _map(self, depth: np.ndarray, pose: Pose) -> None:
+        protocol, camera = self.protocol, self.protocol.camera
+        if self._action == Action.FORWARD and math.dist(pose[:2], self._pose[:2]) < 0.95 * protocol.forward_step:
+            reach = protocol.body_radius + grid.CELL / 2
+            grid.block(self.costs, pose[0] + reach * math.cos(pose[2]), pose[1] + reach * math.sin(pose[2]))
+            self._way = self._way[:0]
+        self._pose = pose
+        heights, sight = (protocol.camera_height, protocol.body_height), SIGHTS[min(self._tours, 1)]
+        grid.take_in(self.costs, self.seen, depth, (camera.focal, camera.focal_y), heights, pose, sight)
+
+    def _consider(self, sighting: Sighting) -> None:
+        if self._checked and not self._returning and self._steps >= self.protocol.max_steps - LAST_STEPS:
+            self._returning = True
+            self._follow(max(self._checked)[1])
+        score = sighting.trust * sighting.likeness
+        if self._returning or any(_same(sighting.pose, old.pose) for _, old in self._checked):
+            return
+        if self.lead is None:
+            if score > WORTH_A_LOOK:
+                self._follow(sighting)
+        elif _same(sighting.pose, self.lead.pose):
+            if score > 0.9 * self.lead.trust * self.lead.likeness:
+                self.lead = sighting
+        elif score > self.lead.trust * self.lead.likeness + 0.05:
+            self._follow(sighting)
+
+    def _follow(self, sighting: Sighting | None) -> None:
+        self.lead, self._led, self._arrived, self._way = sighting, self._steps, False, self._way[:0]
+
+    def _pursue(self, lead: Sighting, sighting: Sighting) -> Action:
+        gap = math.dist(self._pose[:2], lead.pose[:2])
+        here = math.dist(self._pose[:2], sighting.pose[:2]) < 0.5 * self.protocol.success_distance
+        score = sighting.trust * sighting.likeness * here
+        self._arrived |= gap < 0.35
+        out_of_time = self._steps >= self.protocol.max_steps - 1
+        if score > SURE or out_of_time or (self._returning and self._arrived):
+            return Action.STOP
+        if not self._arrived and self._steps < self._led + PATIENCE:
+            if self._replan(grid.cell_of(*lead.pose[:2])):
+                return self._walk()
+        elif abs(bearing := _wrapped(lead.pose[2] - self._pose[2])) > 0.6 * self.protocol.turn:
+            return Action.LEFT if bearing > 0 else Action.RIGHT
+        self._checked.append((max(score, 0.7 * lead.trust * lead.likeness) * (gap < 1), lead))
+        self._follow(None)
+        return self._explore()
+
+    def _explore(self) -> Action:
+        """A frontier is kept until it has been seen: choosing anew at every step would dither between two."""
+        if not (
+            self._frontier and grid.is_frontier(self.costs, self.seen, *self._frontier) and self._replan(self._frontier)
+        ):
+            self._way = self._way[:0]
+            self._frontier = grid.cell_of(*self._way[-1]) if self._replan((-1, -1)) else None
+        if self._frontier:
+            return self._walk()
+        self.seen[:] = False
+        self._tours += 1
+        return Action.LEFT
+
+    def _replan(self, target: tuple[int, int]) -> bool:
+        """Whether there is a way."""
+        if not len(self._way) or self._steps >= self._planned + REPLAN:
+            self._way, self._planned = grid.plan(self.costs, self.seen, self._pose, target, LONGEST_WAY), self._steps
+        return bool(len(self._way))
+
+    def _walk(self) -> Action:
+        turns = grid.steer(self.costs, self._way, self._pose, self.protocol.turn, self.protocol.forward_step)
+        return Action.FORWARD if turns == 0 else Action.LEFT if turns > 0 else Action.RIGHT
+
+
+def _same(pose: Pose, other: Pose) -> bool:
+    return math.dist(pose[:2], other[:2]) < 0.8 and abs(_wrapped(pose[2] - other[2])) < 0.6
+
+
+def _wrapped(angle: float) -> float:
+    return math.remainder(angle, math.tau)
