@@ -13,6 +13,7 @@ Pose = tuple[float, float, float]
 
 SIGHTS = (4.0, 2.0)  # metres within which floor counts as seen: on the first tour of the house, and on later ones
 WORTH_A_LOOK, SURE = 0.4, 0.8  # the trust in a sighting that the agent walks to, and the score at which it stops
+HALF_LIKE = 8.0  # the difference of colours that halves a score
 REPLAN = 10  # steps
 LONGEST_WAY = 60.0  # in the map's prices
 PATIENCE = 150  # steps towards one sighting
@@ -22,8 +23,15 @@ LAST_STEPS = 150  # of the episode, kept for returning to the best sighting
 class Sighting(NamedTuple):
     pose: Pose
     trust: float
-    likeness: float
-    """From 0 to 1, of the goal image and of what the agent's frame predicts for a camera at `pose`."""
+    """The encoder's, from 0 to 1."""
+    error: float
+    share: float
+    """As in `Fit`."""
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1. Small patches of wall match by chance, so they count for less."""
+        return self.trust**0.25 * self.share**0.15 / (1 + (self.error / HALF_LIKE) ** 2)
 
 
 class Searcher:
@@ -61,17 +69,17 @@ class Searcher:
     def _consider(self, sighting: Sighting) -> None:
         if self._checked and not self._returning and self._steps >= self.protocol.max_steps - LAST_STEPS:
             self._returning = True
-            self._follow(max(self._checked)[1])
-        score = sighting.trust * sighting.likeness
+            self._follow(max(self._checked, key=lambda item: item[0])[1])
+        score = sighting.score
         if self._returning or any(_same(sighting.pose, old.pose) for _, old in self._checked):
             return
         if self.lead is None:
             if score > WORTH_A_LOOK:
                 self._follow(sighting)
         elif _same(sighting.pose, self.lead.pose):
-            if score > 0.9 * self.lead.trust * self.lead.likeness:
+            if score > 0.9 * self.lead.score:
                 self.lead = sighting
-        elif score > self.lead.trust * self.lead.likeness + 0.05:
+        elif score > self.lead.score + 0.05:
             self._follow(sighting)
 
     def _follow(self, sighting: Sighting | None) -> None:
@@ -80,7 +88,7 @@ class Searcher:
     def _pursue(self, lead: Sighting, sighting: Sighting) -> Action:
         gap = math.dist(self._pose[:2], lead.pose[:2])
         here = math.dist(self._pose[:2], sighting.pose[:2]) < 0.5 * self.protocol.success_distance
-        score = sighting.trust * sighting.likeness * here
+        score = sighting.score * here
         self._arrived |= gap < 0.35
         out_of_time = self._steps >= self.protocol.max_steps - 1
         if score > SURE or out_of_time or (self._returning and self._arrived):
@@ -90,7 +98,7 @@ class Searcher:
                 return self._walk()
         elif abs(bearing := _wrapped(lead.pose[2] - self._pose[2])) > 0.6 * self.protocol.turn:
             return Action.LEFT if bearing > 0 else Action.RIGHT
-        self._checked.append((max(score, 0.7 * lead.trust * lead.likeness) * (gap < 1), lead))
+        self._checked.append((max(score, 0.7 * lead.score) * (gap < 1), lead))
         self._follow(None)
         return self._explore()
 
