@@ -15,9 +15,8 @@ from agents.checkpoints import CHECKPOINT, Network, read_checkpoint
 from agents.layers.objective import Objective
 from agents.training import run
 from agents.training.ranks import ALONE, join_ranks
-from agents.training.recipe import STAGES
 from agents.training.supervised import SupervisedTrainer
-from tests.toys import TINY_VIT, NoiseCore, tiny_recipe, vec_env
+from tests.toys import STAGES, TINY_VIT, NoiseCore, tiny_recipe, vec_env
 from zoo import train
 from zoo.recipes import load_recipe
 

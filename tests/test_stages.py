@@ -18,10 +18,9 @@ from agents.training import run
 from agents.training.dagger import DAgger, Taught
 from agents.training.optimiser import PretrainingOptimiser, optimiser_state, restore_optimisers
 from agents.training.ranks import ALONE
-from agents.training.recipe import STAGES
 from imagenav_gym import Action, ImageNavError
 from tests.conftest import place_house_a
-from tests.toys import TINY_MATCHER, CueCore, CueExtractor, tiny_recipe, vec_env
+from tests.toys import STAGES, TINY_MATCHER, CueCore, CueExtractor, tiny_recipe, vec_env
 from zoo import train
 from zoo.recipes import load_recipe
 from zoo.train_folder import occupy

@@ -14,6 +14,7 @@ from agents.layers.extractor import TwoViewExtractor
 from agents.layers.resnet import ResNetShape
 from agents.training.vec_env import CoreVecEnv
 
+STAGES = ("croco", "rpev", "dagger", "ppo")  # those of `tiny_recipe`
 TINY_RESNET = ResNetShape(width=4, blocks=1, groups=2, compressed=16, features=8)
 TINY_VIT = Architecture(ViTShape(Stack(16, 1, 2), Stack(8, 1, 2)), TINY_RESNET, 2, 4, 4)
 TINY_MATCHER = Architecture(MatcherShape(16, 2, 8), TINY_RESNET, 2, 4, 4)

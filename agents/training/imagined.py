@@ -27,7 +27,7 @@ SIDE = 16
 """Pixels of the depth frames from which visibility is taken."""
 VIEWS = 8
 """In each episode: the goal's, and those of places that look more or less like it."""
-LASTING = 0.8
+LASTING = 0.7
 """The correlation of an error with that of the step before."""
 STEPS_PER_SCENE = 40_000
 
@@ -72,7 +72,7 @@ class ImaginedCore:
             self._poses[env] = np.column_stack([feet[:, ::2], yaws])
             # The plainer a goal is, the less it is trusted, and the more other places look like it.
             clarity = rng.beta(2, 1)
-            self._likeness[env] = 3 + 5 * clarity, *(rng.beta(2, 2, VIEWS - 1) * (5.5 - 3 * clarity))
+            self._likeness[env] = 5 + 9 * clarity, *(rng.beta(2, 2, VIEWS - 1) * (10 - 5 * clarity))
 
     def observe(self, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
         envs, rng = self._chosen(mask), self._rng
@@ -89,7 +89,7 @@ class ImaginedCore:
         )
         # What is low and near lies below the camera's view, and the encoder then sees the floor beyond it.
         log_ranges = gaussian_filter1d(np.log(ranges + NEAREST), 0.7) + 0.25 * range_errors
-        log_ranges += (ranges < 0.7) * np.maximum(goal_errors[:, 5:] - 0.3, 0)
+        log_ranges += np.exp(-4 * ranges) * np.maximum(0.8 + 1.2 * goal_errors[:, 5:], 0)
         fingerprint = np.pad(np.column_stack([feet, yaws]), ((0, 0), (0, SENSED_WIDTHS[-1] - 4)))
         senses = np.column_stack([log_ranges, self._sightings(envs, feet, yaws, goal_errors), fingerprint])
         previous = [0 if x.last_action is None else x.last_action + 1 for x in attempts]
@@ -103,14 +103,15 @@ class ImaginedCore:
         seen = np.zeros(places.shape)
         for row, view in np.argwhere((abs(places) < REACH) & (np.cos(turns) > -0.4)).tolist():
             seen[row, view] = overlap(self._views[envs[row]][view], shots[row], GRID)[0]
+        seen *= seen > 0.12 - 0.2 * errors[:, 4:5]  # small overlaps are often missed
         strengths = self._likeness[envs] * np.sqrt(seen.clip(max=0.6) / 0.6) * np.exp(-abs(places) / 12)
         chosen = np.arange(len(envs)), strengths.argmax(1)
-        logit = strengths[chosen] - 3 + 0.8 * errors[:, 0]
+        logit = strengths[chosen] - 5 + 1.4 * errors[:, 0]
         doubt = np.where(seen[chosen] > 0, 0.1 + 0.6 / (1 + np.exp(logit + 1)), 2.0)
         place = places[chosen] * (seen[chosen] > 0) + doubt * (errors[:, 1] + 1j * errors[:, 2])
         turn = turns[chosen] + 0.4 * doubt * errors[:, 3]
-        visibility = (seen[chosen] * (1 - doubt).clip(0) + 0.06 + 0.05 * errors[:, 4]).clip(0, 1)
-        return np.column_stack([place.real, place.imag, np.cos(turn), np.sin(turn), visibility, logit, logit - 1.3])
+        visibility = (seen[chosen] / (1 + np.exp(-logit - 1)) + 0.02 + 0.02 * errors[:, 4]).clip(0, 1)
+        return np.column_stack([place.real, place.imag, np.cos(turn), np.sin(turn), visibility, logit, logit - 1.7])
 
     def _shoot(self, scenes: Scene | list[Scene], feet: np.ndarray, yaws: np.ndarray) -> list[Shot]:
         return shoot(self._renderer, scenes, self._camera, feet, yaws, 0 * yaws, self.core.protocol.camera_height)

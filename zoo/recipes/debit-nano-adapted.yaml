@@ -6,6 +6,6 @@ agent:
   adapters: true
 
 stages:
-  dagger: {time_share: 2, imagined: false, exploration: 0, n_timesteps: 1_000_000, n_envs: 16, learning_rate: 5e-4}
+  dagger: {time_share: 12, imagined: false, exploration: 0, n_timesteps: 1_000_000, n_envs: 16, learning_rate: 5e-4}
   practice: null
-  ppo: {n_envs: 16, n_steps: 32, n_minibatches: 2, learning_rate: 2.5e-4}
+  ppo: {time_share: 6, n_envs: 16, n_steps: 32, n_minibatches: 2, learning_rate: 2.5e-4}

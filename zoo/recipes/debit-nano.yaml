@@ -9,7 +9,7 @@ stages:
   croco: null
 
   rpev:
-    time_share: 9
+    time_share: 12
     n_pairs: 2_000_000
     batch_size: 32
     optimizer: muon
@@ -22,7 +22,7 @@ stages:
     lookalikes: 2
 
   dagger:
-    time_share: 0.5
+    time_share: 0.3
     teacher: oracle
     imagined: true
     exploration: 0.03
@@ -32,7 +32,7 @@ stages:
     learning_rate: 2e-3
 
   practice:
-    time_share: 6
+    time_share: 7
     imagined: true
     exploration: 0.03
     n_timesteps: 50_000_000
@@ -51,14 +51,14 @@ stages:
     normalize_advantage: true
 
   ppo:
-    time_share: 6
+    time_share: 2.5
     exploration: 0.03
     n_timesteps: 10_000_000
     n_envs: 64
     n_steps: 64
     n_minibatches: 4
-    n_epochs: 3
-    learning_rate: 3e-4
+    n_epochs: 2
+    learning_rate: 1.5e-4
     ent_coef: 0.005
     vf_coef: 0.5
     normalize_advantage: true

@@ -13,9 +13,9 @@ from imagenav_gym.runtime import kernel
 
 CELL = 0.08  # metres
 SIDE = 640  # cells, so the map reaches 25 m from the start
-WALL, GRAZING, CLOSE = 255, 30, 3  # the price of a cell with an obstacle, with no room for the body, with little
+WALL, TIGHT, GRAZING, CLOSE = 255, 60, 8, 2  # the price of a cell with an obstacle, and of those ever farther from one
 STEP_UP = 0.22  # metres above or below the floor from which a point is an obstacle; stairs are, too
-TURN_PRICE = 0.6  # metres for each radian to a frontier
+TURN_PRICE = 0.25  # metres for each radian to a frontier
 
 
 @kernel
@@ -33,7 +33,7 @@ def block(costs: np.ndarray, forward: float, left: float) -> None:
     for down in range(-3, 4):
         for across in range(-3, 4):
             squared = down * down + across * across
-            price = WALL if squared == 0 else GRAZING if squared <= 4 else CLOSE if squared <= 10 else 1
+            price = WALL if squared == 0 else TIGHT if squared <= 2 else GRAZING if squared <= 5 else CLOSE if squared <= 10 else 1
             costs[row + down, column + across] = max(costs[row + down, column + across], price)
 
 
@@ -84,7 +84,7 @@ def plan(
 ) -> np.ndarray:
     """(N, 2) places along the cheapest way; none if it would cost more than `limit`.
 
-    It leads to within 0.25 m of the `target` cell or, if that is (-1, -1), to the frontier that is soonest looked at.
+    It leads to within 0.3 m of the `target` cell or, if that is (-1, -1), to the frontier that is soonest looked at.
     """
     start = cell_of(pose[0], pose[1])
     totals = np.full((SIDE, SIDE), np.inf, np.float32)
@@ -99,7 +99,7 @@ def plan(
             break
         if total > totals[row, column] + 1e-4:
             continue
-        if target[0] >= 0 and math.hypot(row - target[0], column - target[1]) * CELL <= 0.25:
+        if target[0] >= 0 and math.hypot(row - target[0], column - target[1]) * CELL <= 0.3:
             end = row * SIDE + column
             break
         if target[0] < 0 and is_frontier(costs, seen, row, column):
@@ -110,7 +110,10 @@ def plan(
             continue
         for down in range(max(row - 1, 4), min(row + 2, SIDE - 4)):
             for across in range(max(column - 1, 4), min(column + 2, SIDE - 4)):
-                # An obstacle can be crossed, dearly, so that a wrong one never shuts the agent in.
+                # The body may be touching a wall, and must be able to leave it.
+                leaving = math.hypot(down - start[0], across - start[1]) < 1.5 and costs[down, across] < WALL
+                if costs[down, across] >= TIGHT and not leaving:
+                    continue
                 reached = total + CELL * math.hypot(down - row, across - column) * costs[down, across]
                 if reached < totals[down, across] - 1e-4:
                     totals[down, across], parents[down, across] = reached, row * SIDE + column
@@ -136,7 +139,7 @@ def steer(costs: np.ndarray, way: np.ndarray, pose: tuple[float, float, float], 
         cos, sin = math.cos(pose[2] + count * turn), math.sin(pose[2] + count * turn)
         price = 0.008 * abs(count) + math.hypot(pose[0] + step * cos - aim[0], pose[1] + step * sin - aim[1])
         for share in 0.4, 0.7, 1.0:
-            price += 0.003 * costs[cell_of(pose[0] + share * step * cos, pose[1] + share * step * sin)]
+            price += 0.002 * costs[cell_of(pose[0] + share * step * cos, pose[1] + share * step * sin)]
         if price < best:
             best, turns = price, count
     return turns

@@ -12,11 +12,11 @@ Pose = tuple[float, float, float]
 """Metres forward, metres to the left, and radians to the left, in the frame in which the episode began."""
 
 SIGHTS = (4.0, 2.0)  # metres within which floor counts as seen: on the first tour of the house, and on later ones
-WORTH_A_LOOK, SURE = 0.4, 0.8  # the trust in a sighting that the agent walks to, and the score at which it stops
-HALF_LIKE = 8.0  # the difference of colours that halves a score
-REPLAN = 10  # steps
-LONGEST_WAY = 60.0  # in the map's prices
-PATIENCE = 150  # steps towards one sighting
+FAINT, WORTH_A_LOOK, SURE = 0.18, 0.35, 0.65  # scores: checked after the first tour, checked at once, and stopped at
+HALF_LIKE = 12.0  # the difference of colours that halves a score
+REPLAN = 5  # steps
+LONGEST_WAY = 45.0  # in the map's prices
+PATIENCE = 150  # steps towards one sighting or frontier
 LAST_STEPS = 150  # of the episode, kept for returning to the best sighting
 
 
@@ -31,7 +31,7 @@ class Sighting(NamedTuple):
     @property
     def score(self) -> float:
         """From 0 to 1. Small patches of wall match by chance, so they count for less."""
-        return self.trust**0.25 * self.share**0.15 / (1 + (self.error / HALF_LIKE) ** 2)
+        return self.trust * self.share**0.1 / (1 + (self.error / HALF_LIKE) ** 2)
 
 
 class Searcher:
@@ -41,12 +41,13 @@ class Searcher:
         self.seen = np.zeros((grid.SIDE, grid.SIDE), bool)
         self.lead: Sighting | None = None
         """The sighting that it is walking to."""
+        self._hints: list[Sighting] = []
         self._checked: list[tuple[float, Sighting]] = []
         self._pose: Pose = (0.0, 0.0, 0.0)
         self._way = np.zeros((0, 2))
         self._frontier: tuple[int, int] | None = None
         self._action = Action.STOP
-        self._steps = self._planned = self._led = self._tours = 0
+        self._steps = self._planned = self._led = self._toured = 0
         self._arrived = self._returning = False
 
     def act(self, depth: np.ndarray, pose: Pose, sighting: Sighting) -> Action:
@@ -63,33 +64,34 @@ class Searcher:
             grid.block(self.costs, pose[0] + reach * math.cos(pose[2]), pose[1] + reach * math.sin(pose[2]))
             self._way = self._way[:0]
         self._pose = pose
-        heights, sight = (protocol.camera_height, protocol.body_height), SIGHTS[min(self._tours, 1)]
+        heights, sight = (protocol.camera_height, protocol.body_height), SIGHTS[self._toured > 0]
         grid.take_in(self.costs, self.seen, depth, (camera.focal, camera.focal_y), heights, pose, sight)
 
     def _consider(self, sighting: Sighting) -> None:
         if self._checked and not self._returning and self._steps >= self.protocol.max_steps - LAST_STEPS:
             self._returning = True
             self._follow(max(self._checked, key=lambda item: item[0])[1])
-        score = sighting.score
-        if self._returning or any(_same(sighting.pose, old.pose) for _, old in self._checked):
+        if self._returning:
             return
-        if self.lead is None:
-            if score > WORTH_A_LOOK:
-                self._follow(sighting)
-        elif _same(sighting.pose, self.lead.pose):
-            if score > 0.9 * self.lead.score:
-                self.lead = sighting
-        elif score > self.lead.score + 0.05:
-            self._follow(sighting)
+        if sighting.score > FAINT and not any(_same(sighting.pose, old.pose) for _, old in self._checked):
+            if self.lead and _same(sighting.pose, self.lead.pose):
+                self.lead = sighting if sighting.score > 0.9 * self.lead.score else self.lead
+            else:
+                self._hints.append(sighting)
+        best = max(self._hints, key=lambda hint: hint.score, default=None)
+        if best and best.score > (self.lead.score + 0.05 if self.lead else FAINT if self._toured else WORTH_A_LOOK):
+            self._hints = [hint for hint in self._hints if not _same(hint.pose, best.pose)]
+            self._hints += [self.lead] if self.lead else []
+            self._follow(best)
 
     def _follow(self, sighting: Sighting | None) -> None:
         self.lead, self._led, self._arrived, self._way = sighting, self._steps, False, self._way[:0]
 
     def _pursue(self, lead: Sighting, sighting: Sighting) -> Action:
         gap = math.dist(self._pose[:2], lead.pose[:2])
-        here = math.dist(self._pose[:2], sighting.pose[:2]) < 0.5 * self.protocol.success_distance
+        here = math.dist(self._pose[:2], sighting.pose[:2]) < 0.7 * self.protocol.success_distance
         score = sighting.score * here
-        self._arrived |= gap < 0.35
+        self._arrived |= gap < 0.4
         out_of_time = self._steps >= self.protocol.max_steps - 1
         if score > SURE or out_of_time or (self._returning and self._arrived):
             return Action.STOP
@@ -103,16 +105,20 @@ class Searcher:
         return self._explore()
 
     def _explore(self) -> Action:
-        """A frontier is kept until it has been seen: choosing anew at every step would dither between two."""
-        if not (
-            self._frontier and grid.is_frontier(self.costs, self.seen, *self._frontier) and self._replan(self._frontier)
-        ):
+        """A frontier is kept until it is seen or proves much farther: choosing at every step would dither."""
+        frontier, length = self._frontier, len(self._way)
+        if frontier and self._steps > self._led + PATIENCE:
+            self.seen[frontier[0] - 5 : frontier[0] + 6, frontier[1] - 5 : frontier[1] + 6] = True
+        wanted = frontier and length and grid.is_frontier(self.costs, self.seen, *frontier)
+        if not (frontier and wanted and self._replan(frontier) and len(self._way) < length + 8):
             self._way = self._way[:0]
             self._frontier = grid.cell_of(*self._way[-1]) if self._replan((-1, -1)) else None
+            self._led = self._led if self._frontier == frontier else self._steps
         if self._frontier:
             return self._walk()
-        self.seen[:] = False
-        self._tours += 1
+        if self._steps < self._toured + PATIENCE:  # so short a tour means that false obstacles have shut it in
+            self.costs[:] = 1
+        self.seen[:], self._toured = False, self._steps
         return Action.LEFT
 
     def _replan(self, target: tuple[int, int]) -> bool:
