@@ -12,6 +12,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from agents.baselines.mapping.agent import SUFFIX, MapAgent
 from agents.checkpoints import CHECKPOINT, Checkpoint, Header, Network, StageRecord, read_checkpoint
 from agents.covisnet.agent import CoViSAgent
 from agents.covisnet.extractor import CoViSNetExtractor
@@ -39,7 +40,9 @@ def shipped_names() -> list[str]:
 
 def open_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
     """A shipped name, a run folder, a checkpoint file, or one of the authors' `.pth` files."""
-    path = PRETRAINED / source if source in shipped_names() else Path(source).expanduser()
+    path = Path(source).expanduser()
+    if source in shipped_names() and not path.exists():
+        path = PRETRAINED / source
     if path.is_dir():
         path /= CHECKPOINT
     if not (path.is_file() and os.access(path, os.R_OK)):
@@ -78,12 +81,17 @@ class Agent:
     """
 
     def __init__(
-        self, policy: GRUPolicy, header: Header, seed: int | None = None, heads: dict[str, Tensors] | None = None
+        self,
+        policy: GRUPolicy,
+        header: Header,
+        seed: int | None = None,
+        heads: dict[str, Tensors] | None = None,
+        path: Path | None = None,
     ) -> None:
         self.policy = policy.eval()
         self.heads = heads or {}
         """By pre-training stage, the state dict of its objective's `heads`."""
-        self.header = header
+        self.header, self.path = header, path
         self.env_id = header.env_id
         self.env_kwargs = header.env_kwargs
         self.protocol = header.protocol
@@ -157,6 +165,9 @@ def load_agent(
     """
     device = choose_device(device)
     precision = choose_precision(precision, device)
+    if os.fspath(source).endswith(SUFFIX) and not Path(source).expanduser().exists():
+        checkpoint = open_checkpoint(os.fspath(source).removesuffix(SUFFIX))
+        return MapAgent(_policy(checkpoint, precision).to(device), checkpoint.header, checkpoint.path)
     checkpoint = open_checkpoint(source)
     path, header = checkpoint.path, checkpoint.header
     if checkpoint.official and not header.navigates:
@@ -165,7 +176,7 @@ def load_agent(
         )
     policy = _policy(checkpoint, precision).to(device)
     if not header.network.follows:
-        return Agent(policy, header, seed, checkpoint.heads)
+        return Agent(policy, header, seed, checkpoint.heads, path)
     if isinstance(policy.features_extractor, CoViSNetExtractor) and not header.navigates:
         return CoViSAgent(Robot(policy.features_extractor.binocular, precision), header)
     return Followers(policy, header)

@@ -150,10 +150,10 @@ class Reckoner(nn.Module):
         return torch.cat(facts, 1), torch.cat([place, yaw, blocked, sensed.fingerprint, *belief, seen, visited], 1)
 
     def goal(self, track: Tensor) -> Tensor:
-        """(batch, 3): the believed goal's place in the agent's own frame, and the trust in it."""
+        """(batch, 2): the believed goal's place in the agent's own frame."""
         place, yaw, _, _, joined, *_ = track.split(list(self._WIDTHS), 1)
         belief = Belief(*joined.split(BELIEF_WIDTHS, 1))
-        return torch.cat([turned_back(belief.place - place, _heading(yaw)), belief.trust], 1)
+        return turned_back(belief.place - place, _heading(yaw))
 
 
 def _goal_facts(place: Tensor, heading: Tensor, trust: Tensor) -> list[Tensor]:

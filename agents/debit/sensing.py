@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from agents.debit.extractor import BinocularExtractor
 from agents.debit.matcher import BinocularMatcher
-from agents.debit.reckoning import Reckoner, Sensed
+from agents.debit.reckoning import SENSED_WIDTHS, Reckoner, Sensed
 from agents.debit.sizes import RESOLUTION, Architecture
 from agents.layers.extractor import Tensors
 from agents.layers.linear import Linear
@@ -62,10 +62,10 @@ class SensingExtractor(BinocularExtractor):
 
     def follow(self, cached: Tensors, track: Tensor) -> tuple[Tensors, Tensor]:
         facts, track = self.reckoner(cached["senses"], cached["prev_action"], track)
-        return {"facts": facts, "prev_action": cached["prev_action"]}, track
+        return cached | {"facts": facts}, track
 
     def trained(self, cached: Tensors, goals: Tensor | None) -> Tensor:
         return torch.cat([self.reader(cached["facts"]), self.action_embedding(cached["prev_action"])], 1)
 
     def belief(self, cached: Tensors, track: Tensor) -> Tensor:
-        return self.reckoner.goal(track)
+        return torch.cat([self.reckoner.goal(track), Sensed(*cached["senses"].split(SENSED_WIDTHS, 1)).visibility], 1)

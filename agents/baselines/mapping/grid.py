@@ -33,7 +33,17 @@ def block(costs: np.ndarray, forward: float, left: float) -> None:
     for down in range(-3, 4):
         for across in range(-3, 4):
             squared = down * down + across * across
-            price = WALL if squared == 0 else TIGHT if squared <= 2 else GRAZING if squared <= 5 else CLOSE if squared <= 10 else 1
+            price = (
+                WALL
+                if squared == 0
+                else TIGHT
+                if squared <= 2
+                else GRAZING
+                if squared <= 5
+                else CLOSE
+                if squared <= 10
+                else 1
+            )
             costs[row + down, column + across] = max(costs[row + down, column + across], price)
 
 
