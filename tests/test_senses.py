@@ -41,7 +41,8 @@ def test_a_free_range_is_where_a_walking_body_stops():
 
 def test_lookalikes_resemble_their_goal_and_not_all_show_it():
     plain, alike = (PairSampler([[HouseSeed(7)]], Protocol(), lookalikes=count).draw(48) for count in (0, 7))
-    gaps = [np.median(abs(np.diff(x.images.astype(int), axis=1)).mean((1, 2, 3, 4))) for x in (plain, alike)]
+    patches = [x.images.reshape(-1, 2, 7, 16, 7, 16, 3).mean((3, 5)) for x in (plain, alike)]
+    gaps = [np.median(abs(x[:, 0] - x[:, 1]).mean((1, 2, 3))) for x in patches]
     assert gaps[1] < 0.7 * gaps[0]
     assert 0.05 < (alike.visibility > 0.2).mean() < 0.95
 

@@ -1,7 +1,6 @@
 """A batch of searchers that share one encoder."""
 
 import cmath
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
