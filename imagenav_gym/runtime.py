@@ -1,5 +1,6 @@
 """Where compiled code is kept, and the threads that it runs on."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -15,12 +16,25 @@ import numba
 import platformdirs
 from numba.core import event
 
+from imagenav_gym.errors import ImageNavError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def cache_root() -> Path:
     """The folder of everything that can be rebuilt: `$IMAGENAV_CACHE`, else the user's cache folder."""
     return Path(os.environ.get("IMAGENAV_CACHE") or platformdirs.user_cache_dir("imagenav-gym"))
+
+
+def bytes_allowed(variable: str, default: float) -> float:
+    """A limit that an environment variable may give in gigabytes."""
+    text = os.environ.get(variable)
+    if not text:
+        return default
+    with contextlib.suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise ImageNavError(f"${variable} must be a number of gigabytes, such as 20, not {text!r}.")
 
 
 @functools.cache
@@ -65,7 +79,10 @@ event.register("numba:compile", _FirstCompilation())
 def thread_count() -> int:
     """`$IMAGENAV_THREADS`, else the number of cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(os.environ.get("IMAGENAV_THREADS") or cores))
+    text = os.environ.get("IMAGENAV_THREADS") or str(cores)
+    if not text.strip().isdecimal():
+        raise ImageNavError(f"$IMAGENAV_THREADS must be a whole number, such as 4, not {text!r}.")
+    return max(1, int(text))
 
 
 @functools.cache

@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -47,16 +48,26 @@ def test_the_interpreter_draws_what_the_cpu_does():
 
 
 @no_gpu
-def test_it_compiles_for_an_h100_and_stays_in_registers():
+def test_launches_compile_to_one_kernel_for_an_h100(monkeypatch):
+    """Triton takes the arguments of real launches, from a driver that only names its GPU."""
     from triton.backends.compiler import GPUTarget
 
-    from imagenav_gym.rendering.cuda.kernel import OPTIONS, draw
+    from imagenav_gym.rendering.cuda.kernel import draw
+    from imagenav_gym.rendering.cuda.renderer import CudaRenderer
 
-    types = ["*i64", "*fp64", "*u8", "*fp32", "*i32", "fp32", "fp32", "i32", "i32", "i32", "i32"]
-    source = triton.compiler.ASTSource(draw, dict(zip(draw.arg_names, types, strict=True)))
-    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), OPTIONS)
-    assert compiled.asm["cubin"] and compiled.metadata.shared == 0
-    assert "st.local" not in compiled.asm["ptx"]
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.interpret = True
+        renderer = CudaRenderer()
+    h100 = mock.Mock(get_current_target=lambda: GPUTarget("cuda", 90, 32))
+    monkeypatch.setattr(triton.runtime.driver, "_active", h100)
+    kernels, run = [], draw.run
+    monkeypatch.setattr(draw, "run", lambda *args, **kwargs: kernels.append(run(*args, **kwargs | {"warmup": True})))
+    monkeypatch.setattr(renderer, "_check", lambda *_: None)
+    for camera, wanted in (Camera(), True), (Camera(np.int64(1), 33), False):
+        renderer.render(walls(1), camera, [[0, 0, 0]], [AHEAD], depth=wanted, instances=wanted)
+    first, second = kernels
+    assert first is second and first.asm["cubin"] and "sm_90" in first.asm["ptx"]
+    assert first.metadata.shared == 0 and "st.local" not in first.asm["ptx"]
 
 
 @no_gpu

@@ -129,6 +129,12 @@ def test_a_batch_over_scenes_and_threads_equals_single_frames():
             np.testing.assert_array_equal(getattr(batch, image)[i], getattr(one, image)[0])
 
 
+def test_a_bad_number_of_threads_is_refused(monkeypatch):
+    monkeypatch.setenv("IMAGENAV_THREADS", "two")
+    with pytest.raises(ImageNavError, match="IMAGENAV_THREADS must be a whole number"):
+        make_renderer("cpu")
+
+
 def draw_large():
     return float(
         make_renderer("cpu", 2).render(Scene.from_parts([wall()]), Camera(512, 512), [[0, 0, 0]], [AHEAD]).depth.mean()

@@ -1,7 +1,7 @@
 """The ray caster on the CPU's cores."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +14,8 @@ from imagenav_gym.rendering.trace import COLUMNS, ROWS, Pair, trace, view_from
 from imagenav_gym.runtime import kernel, run_parallel, thread_count
 from imagenav_gym.scenes import Scene, layout
 
-JOB_PIXELS = 25_000  # less than this is drawn sooner than another thread wakes
-JOBS_PER_THREAD = 4  # so that none waits long for the last
+JOB_PIXELS = 6_000  # a job has at least so many
+SHARED_JOBS = 8  # less work than so many of the smallest jobs is done sooner than another thread wakes
 
 
 class CpuRenderer:
@@ -45,16 +45,21 @@ class CpuRenderer:
         )
         focal = camera.focal, camera.focal_y
         draw = functools.partial(_draw, addresses, poses, focal, camera.width / 2, camera.height / 2, *images)
-        strips = count * height // ROWS
-        jobs = max(1, min(count * height * width // JOB_PIXELS, self.threads * JOBS_PER_THREAD))
-        run_parallel(
-            [functools.partial(draw, strips * job // jobs, strips * (job + 1) // jobs) for job in range(jobs)],
-            self.threads,
-        )
+        jobs = _jobs(count * height // ROWS, -(-JOB_PIXELS // (ROWS * width)), self.threads)
+        run_parallel([functools.partial(draw, *job) for job in jobs], self.threads)
         return Frames(*(np.ascontiguousarray(image[:, : camera.height, : camera.width]) for image in images))
 
     def close(self) -> None:
         """It holds nothing."""
+
+
+def _jobs(strips: int, least: int, threads: int) -> Iterator[tuple[int, int]]:
+    """Ranges of strips that shrink towards the end, so that no thread waits long for the last."""
+    start, shares = 0, 2 * threads if threads > 1 and strips >= SHARED_JOBS * least else 1
+    while start < strips:
+        stop = min(start + max((strips - start) // shares, least), strips)
+        yield start, stop
+        start = stop
 
 
 @functools.partial(kernel, constants=layout)

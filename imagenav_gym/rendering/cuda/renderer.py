@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from imagenav_gym.rendering.cuda.parity import wrong_share
 from imagenav_gym.rendering.cuda.scenes import DeviceScenes
 from imagenav_gym.rendering.renderer import Frames, check_batch
 from imagenav_gym.rendering.trace import COLUMNS, ROWS
+from imagenav_gym.runtime import bytes_allowed
 from imagenav_gym.scenes import Scene
 
 MEMORY_SHARE = 0.25  # of the GPU's, for scenes
@@ -55,7 +55,7 @@ class CudaRenderer:
             raise ImageNavError(
                 f"The cuda back end needs an NVIDIA GPU, and PyTorch {torch.__version__} {reason}. Use backend='cpu'."
             )
-        self.scenes = DeviceScenes(self.device, _limit(MEMORY_SHARE * memory))
+        self.scenes = DeviceScenes(self.device, bytes_allowed("IMAGENAV_GPU_GB", MEMORY_SHARE * memory))
         self._cpu = CpuRenderer(threads)
         self._batches = 0
         self._checked_shapes: set[tuple[int, int, bool, bool]] = set()
@@ -105,7 +105,7 @@ class CudaRenderer:
     def _launch(self, addresses: np.ndarray, poses: np.ndarray, camera: Camera, frames: DeviceFrames) -> None:
         packets = len(poses) * triton.cdiv(camera.height, ROWS) * triton.cdiv(camera.width, COLUMNS)
         inputs = [torch.tensor(array, device=self.device) for array in (addresses, np.ascontiguousarray(poses))]
-        lens = camera.focal, camera.focal_y, int(camera.width), int(camera.height)
+        lens = float(camera.focal), float(camera.focal_y), int(camera.width), int(camera.height)
         try:
             with torch.cuda.device_of(frames.rgb), np.errstate(all="ignore"):  # the interpreter computes with NumPy
                 kernel.draw[(packets,)](*inputs, *frames, *lens, *map(len, frames[1:]), **kernel.OPTIONS)
@@ -155,15 +155,3 @@ class CudaRenderer:
         for image, values in zip(frames, (drawn.rgb, drawn.depth, drawn.instances), strict=True):
             if len(image):
                 image[rows] = torch.from_numpy(values).to(self.device)
-
-
-def _limit(default: float) -> float:
-    """The bytes that scenes may take."""
-    text = os.environ.get("IMAGENAV_GPU_GB")
-    try:
-        limit = float(text) * 1e9 if text else default
-    except ValueError:
-        limit = math.nan
-    if not limit >= 0:
-        raise ImageNavError(f"$IMAGENAV_GPU_GB must be a number of gigabytes, such as 8 or 0.5, not {text!r}.")
-    return limit
