@@ -1,118 +1,154 @@
-"""Whole environment steps against OpenGL on Mesa, on one core; Instance-ImageNav; and the time to make a house.
+"""Whole environment steps: beside OpenGL on Mesa, and through each interface, size of picture and size of batch."""
 
-    python -m benchmarks.environment
-
-Needs the `benchmarks` extra and Mesa's EGL (on Debian: libegl-dev, libgl-dev and libgl1-mesa-dri).
-"""
-
-import argparse
+import functools
 import os
-import statistics
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import moderngl
 import numpy as np
 
-from benchmarks.opengl import OpenGLRenderer
+from benchmarks.measure import Effort, Target, Work, medians, rate, table, timed
 from benchmarks.scan import make_scan
-from imagenav_gym import NavMesh, Scene
+from benchmarks.walking import HOUSES, NUM_ENVS, random_actions, single, vector
+from imagenav_gym.envs.registration import parallel_env
 from imagenav_gym.geometry import yaw_to_quaternion
 from imagenav_gym.houses import generate_house
 from imagenav_gym.scenes import Part, write_glb
 
-NUM_ENVS = 16
-ACTION_SHARES = [0.01, 0.59, 0.2, 0.2]  # stop, forward, left, right: episodes of 100 steps on average
 CHUNKS = [256, 1024, 4096, 16384, 10**9]  # OpenGL gets whichever of these is fastest
-ROUNDS = 5
+GOALS = {(112, 112): (5, 25), (640, 480): (2, 6)}  # by size of picture: × OpenGL in a house, and in a scan
 
 
-def rate(work: Callable[[], int], seconds: float) -> float:
-    """Items per second of wall-clock time. `work` returns how many it did."""
-    count, start = 0, time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < seconds:
-        count += work()
-    return count / elapsed
+def beside_opengl(effort: Effort) -> list[Target]:
+    import moderngl
 
-
-def medians(contenders: Sequence[Callable[[], int]], seconds: float) -> list[float]:
-    """Each contender's rate. They take turns, so that a change in the machine's load falls on all."""
-    return np.median([[rate(work, seconds) for work in contenders] for _ in range(ROUNDS)], axis=0).tolist()
-
-
-def walkers(env_id: str, **options: Any) -> tuple[Any, Callable[[], np.ndarray]]:
-    """Vector environments, and a function that takes a random step in each and gives their views."""
-    envs = gym.make_vec(env_id, num_envs=NUM_ENVS, threads=1, **options)
-    envs.reset(seed=0)
-    rng = np.random.default_rng(0)
-    return envs, lambda: envs.step(rng.choice(4, NUM_ENVS, p=ACTION_SHARES))[0]["rgb"]
-
-
-def compare(name: str, scene: int | Path, parts: Sequence[Part], context: moderngl.Context, seconds: float) -> None:
-    envs, step = walkers("ImageNav-v0", scenes=[scene])
-
-    # OpenGL draws views that these agents really had.
-    frames, poses = [], []
-    for number in range(200):
-        views = step()
-        if number % 25 == 24:
-            frames += list(views)
-            poses += [(*attempt.position, attempt.yaw) for attempt in envs.core.attempts.values()]
-    eyes, yaws = np.array(poses)[:, :3] + [0, envs.protocol.camera_height, 0], np.array(poses)[:, 3]
-    peers = [OpenGLRenderer(context, parts, envs.protocol.camera, chunk) for chunk in CHUNKS]
-    transforms = peers[0].transforms(eyes, yaw_to_quaternion(yaws))
-    difference = np.abs(np.array([peers[0].draw(transform) for transform in transforms], float) - frames).mean()
-    peer = max(peers, key=lambda peer: rate(lambda: len([peer.draw(view) for view in transforms[::4]]), seconds / 2))
-
-    steps, draws = medians([lambda: len(step()), lambda: len([peer.draw(view) for view in transforms])], seconds)
-    triangles = sum(len(part.faces) for part in parts)
-    print(f"| {name} | {triangles:,} | {steps:,.0f} | {draws:,.0f} | {steps / draws:.1f}× | {difference:.2f} |")
-
-
-def compare_tasks(seeds: list[int], seconds: float) -> None:
-    _, image = walkers("ImageNav-Houses-v0", scenes=seeds)
-    _, instance = walkers("InstanceImageNav-Houses-v0", scenes=seeds, input_size=112)
-    plain, finding = medians([lambda: len(image()), lambda: len(instance())], seconds)
-    print(
-        f"\nAt 112²: ImageNav {plain:,.0f} steps/s, Instance-ImageNav {finding:,.0f}: {plain / finding:.2f}× the cost"
-    )
-
-
-def time_houses(seeds: range) -> None:
-    """Nothing comes from the scene cache. The first house, which loads the compiled kernels, is left out."""
-    seconds = []
-    for seed in [seeds.stop, *seeds]:
-        start = time.perf_counter()
-        NavMesh.build(Scene.from_parts(generate_house(seed).parts))
-        seconds.append(time.perf_counter() - start)
-    median, slowest = statistics.median(seconds[1:]), max(seconds[1:])
-    print(f"\nA new house with its navmesh: median {median:.2f} s, slowest of {len(seeds)} {slowest:.2f} s")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[7, 8, 9], help="the houses")
-    parser.add_argument("--seconds", type=float, default=1.0, help="of each round")
-    arguments = parser.parse_args()
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     os.environ |= {"LIBGL_ALWAYS_SOFTWARE": "1", "LP_NUM_THREADS": "0"}  # Mesa draws in the calling thread
     context = moderngl.create_standalone_context(backend="egl")
-    print(f"{context.info['GL_RENDERER']}, {context.info['GL_VERSION']}\n")
-    print("| scene | triangles | environment steps/s | OpenGL frames/s | ratio | colour difference, of 255 |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for seed in arguments.seeds:
-        compare(f"house {seed}", seed, generate_house(seed).parts, context, arguments.seconds)
-    with tempfile.TemporaryDirectory() as folder:
-        scan, path = make_scan(arguments.seeds[0], 400_000), Path(folder) / "scan.glb"
+    header = "picture", "scene", "triangles", "environment steps/s", "OpenGL frames/s", "ratio", "colour difference"
+    scenes: dict[str, tuple[int | Path, Sequence[Part]]]
+    scenes, targets = {f"house {seed}": (seed, generate_house(seed).parts) for seed in HOUSES}, []
+    with tempfile.TemporaryDirectory() as folder, table(f"Beside {context.info['GL_RENDERER']}", *header) as row:
+        scenes["scan-like"] = path, scan = Path(folder) / "scan.glb", make_scan(HOUSES[0], int(400_000 * effort.scale))
         write_glb(scan, path)
-        compare("scan-like", path, scan, context, arguments.seconds)
-    compare_tasks(arguments.seeds, arguments.seconds)
-    time_houses(range(100, 150))
+        for (width, height), (house_goal, scan_goal) in GOALS.items():
+            size, ratios = f"{width} × {height}", []
+            for name, (scene, parts) in scenes.items():
+                steps, draws, difference = _race(context, scene, parts, effort, width=width, height=height)
+                ratios.append(steps / draws)
+                row(size, name, sum(len(part.faces) for part in parts), steps, draws, ratios[-1], difference)
+            targets.append(Target(f"{size}, the worst house: × OpenGL", min(ratios[:-1]), house_goal))
+            targets.append(Target(f"{size}, scan-like: × OpenGL", ratios[-1], scan_goal))
+    return targets
 
 
-if __name__ == "__main__":
-    main()
+def _race(context: Any, scene: int | Path, parts: Sequence[Part], effort: Effort, **size: int) -> list[float]:
+    """Our steps a second, OpenGL's frames a second, and the mean difference between their pictures, of 255."""
+    from benchmarks.opengl import OpenGLRenderer
+
+    # OpenGL draws views that these agents really had. They walk there without drawing.
+    envs, step = vector(scenes=[scene], **size)
+    core, actions, frames, poses = envs.core, random_actions(NUM_ENVS), [], []
+    for number in range(max(50, int(200 * effort.scale))):
+        core.reset(np.logical_or(*core.step(next(actions))[1:]))
+        if number % 50 == 49:
+            frames += list(core.observe()["rgb"])
+            poses += [(*attempt.position, attempt.yaw) for attempt in core.attempts.values()]
+    eyes, yaws = np.array(poses)[:, :3] + [0, envs.protocol.camera_height, 0], np.array(poses)[:, 3]
+    peers = [OpenGLRenderer(context, parts, envs.protocol.camera, chunk) for chunk in CHUNKS]
+    views = peers[0].transforms(eyes, yaw_to_quaternion(yaws))
+
+    def draw(peer: OpenGLRenderer, stride: int = 1) -> Work:
+        return lambda: len([peer.draw(view) for view in views[::stride]])
+
+    peers[0].draw(views[0])  # compiles its shaders
+    peer = max(peers, key=lambda peer: rate(draw(peer, 4), effort.seconds / 4))
+    difference = np.mean(
+        [np.abs(peer.draw(views[i]) - frames[i].astype(float)).mean() for i in range(0, len(views), 4)]
+    )
+    return [*medians([step, draw(peer)], effort), float(difference)]
+
+
+def single_and_two_cores(effort: Effort) -> list[Target]:
+    def alone(seed: int) -> Work:
+        return single(threads=1, scenes=[seed])[1]
+
+    together = [vector(threads=threads, count=count)[1] for count in (NUM_ENVS, 64) for threads in (1, 2)]
+    together += [vector(threads=threads, width=640, height=480)[1] for threads in (1, 2)]
+    one, two, wide_one, wide_two, large_one, large_two, *singles = medians([*together, *map(alone, HOUSES)], effort)
+    lone = float(1 / np.mean(1 / np.array(singles)))
+    with table("One environment, and two cores", "interface", "steps/s on one core", "on two") as row:
+        row("`gym.make`", lone, "")
+        row(f"`gym.make_vec`, {NUM_ENVS} environments", one, two)
+        row("`gym.make_vec`, 64 environments", wide_one, wide_two)
+        row(f"`gym.make_vec`, {NUM_ENVS} at 640 × 480: nearly all drawing", large_one, large_two)
+    return [
+        Target("`gym.make`: × `gym.make_vec`", lone / one, 0.5),
+        Target(f"two cores, {NUM_ENVS} environments: × one", two / one, 1.7),
+        Target("two cores, 64 environments: × one", wide_two / wide_one, 1.7),
+    ]
+
+
+def interfaces(effort: Effort) -> None:
+    from agents import make_vec_env
+
+    stable, actions = make_vec_env("ImageNav-v0", NUM_ENVS, 0, scenes=HOUSES), random_actions(NUM_ENVS)
+    stable.reset()
+    contenders = {
+        "ImageNav, `gym.make`": single()[1],
+        "ImageNav, `gym.make_vec`": vector()[1],
+        "ImageNav, Stable-Baselines3's VecEnv": lambda: len(stable.step(next(actions))[1]),
+        "Instance-ImageNav at `input_size=112`": vector("InstanceImageNav-Houses-v0", input_size=112)[1],
+        "Instance-ImageNav at 480 × 640": vector("InstanceImageNav-Houses-v0")[1],
+    }
+    for task in "RelativeLocalization", "Formation":
+        contenders[f"{task}, `gym.make_vec`, robots' frames"] = _teams(f"{task}-Houses-v0")
+        contenders[f"{task}, PettingZoo, robots' frames"] = _petting_zoo(f"{task}-Houses-v0")
+    with table("Interfaces, on one core", "task and interface", "steps/s") as row:
+        for cells in zip(contenders, medians(list(contenders.values()), effort), strict=True):
+            row(*cells)
+
+    with table("Resets of one environment", "reset", "ms") as row:
+        env, _ = single(scenes=HOUSES[:1])
+        row("in the same house", 1e3 / rate(lambda: len([env.reset()]), effort.seconds))
+        env, _ = single(scenes=list(range(100, 112)), episodes_per_scene=1)
+        for name in "in a house that is generated now", "in another house, from the cache":
+            row(name, 1e3 * timed(lambda: [env.reset() for _ in range(11)])[1] / 11)
+
+
+def _teams(env_id: str) -> Work:
+    envs = gym.make_vec(env_id, num_envs=4, scenes=HOUSES)
+    envs.reset(seed=0)
+    actions = np.clip(envs.action_space.sample(), -1, 1)
+    return lambda: len(envs.step(actions)[1]) * envs.protocol.robots
+
+
+def _petting_zoo(env_id: str) -> Work:
+    env = parallel_env(env_id, scenes=HOUSES)
+    actions = {agent: np.clip(env.action_space(agent).sample(), -1, 1) for agent in env.possible_agents}
+
+    def step() -> int:
+        env.step(actions) if env.agents else env.reset(seed=0)
+        return env.core.protocol.robots
+
+    step()
+    return step
+
+
+def pictures(effort: Effort) -> None:
+    with table("Pictures, on one core", "picture", "steps/s", "with depth", "million pixels/s") as row:
+        for width, height in (112, 112), (150, 150), (256, 256), (640, 480):
+            sized = functools.partial(vector, width=width, height=height)
+            plain, deep = medians([sized()[1], sized(sensors=["depth"])[1]], effort)
+            row(f"{width} × {height}", plain, deep, plain * width * height / 1e6)
+
+
+def batches(effort: Effort) -> None:
+    header = "environments", "steps/s on one core", "on two", "ratio"
+    with table("Batches, each environment in a house of its own", *header) as row:
+        for count in 1, 4, 16, 64, 256:
+            seeds = list(range(1000, 1000 + max(1, int(count * effort.scale))))
+            one, two = medians([vector(count=count, threads=threads, scenes=seeds)[1] for threads in (1, 2)], effort)
+            row(count, one, two, two / one)

@@ -1,17 +1,11 @@
-"""PPO on DEBiT-T, beside stock RecurrentPPO, in steps per CPU-second on one core: `python -m benchmarks.ppo`.
+"""PPO on DEBiT-T, beside stock RecurrentPPO, in steps per CPU-second on one core.
 
 Every contender has the same extractor and kernels, 4 environments × 32 steps of ImageNav-Houses-v0 at 112², 4 epochs
 of one minibatch, fused Adam, and one recurrent layer of 512 that actor and critic share (the stock policy's cheapest
-form). The time covers rollouts, with the environment, and updates.
-
-Stock RecurrentPPO pads every episode in a rollout to the longest, so its speed depends on how long episodes are. An
-untrained policy stops after about four steps. `--long-episodes` keeps it from stopping, which is stock's best case.
-A run takes about eight minutes and, for stock's padded batches, up to 10 GB.
+form). The time covers rollouts, with the environment, and updates. Stock's padded batches take up to 10 GB.
 """
 
-import argparse
-import os
-import time
+import functools
 from typing import Any
 
 import numpy as np
@@ -24,10 +18,12 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from agents import CachedRecurrentPPO, DEBiTExtractor, make_vec_env
 from agents.layers.devices import choose_precision
 from agents.layers.extractor import GoalCache
+from benchmarks.measure import EFFORTS, Effort, Target, table, timed
 from imagenav_gym.protocols import Action
 
 ENVS, STEPS, EPOCHS, HIDDEN = 4, 32, 4, 512
-SETTINGS = {"n_steps": STEPS, "batch_size": ENVS * STEPS, "learning_rate": 9e-5, "seed": 0, "device": "cpu"}
+MOST_ROLLOUTS = 12
+GOALS = {("frozen", "stock"): 15, ("frozen", "wrapper"): 4, ("adapted", "stock"): 8}
 
 
 class FrozenFeatures(VecEnvWrapper):
@@ -72,8 +68,9 @@ class TrainedPart(BaseFeaturesExtractor):
         return self.extractor.trained(cached | {"prev_action": cached["prev_action"].long().flatten()}, None)
 
 
-def make_model(contender: str, adapters: bool) -> RecurrentPPO:
+def make_model(contender: str, adapters: bool, steps: int = STEPS) -> RecurrentPPO:
     envs = make_vec_env("ImageNav-Houses-v0", ENVS)
+    settings = {"n_steps": steps, "batch_size": ENVS * steps, "learning_rate": 9e-5, "seed": 0, "device": "cpu"}
     policy: dict[str, Any] = {
         "features_extractor_class": DEBiTExtractor,
         "features_extractor_kwargs": {"size": "t", "adapters": adapters, "freeze": True},
@@ -81,48 +78,65 @@ def make_model(contender: str, adapters: bool) -> RecurrentPPO:
     }
     if contender.startswith("ours"):
         policy |= {"hidden_size": HIDDEN, "precision": contender.removeprefix("ours-")}
-        micro_batch = STEPS + 1 if adapters else ENVS * STEPS  # What zoo.train chooses in float32.
-        return CachedRecurrentPPO("GRUPolicy", envs, policy_kwargs=policy, micro_batch_size=micro_batch, **SETTINGS)
+        micro_batch = steps + 1 if adapters else ENVS * steps  # What zoo.train chooses in float32.
+        return CachedRecurrentPPO("GRUPolicy", envs, policy_kwargs=policy, micro_batch_size=micro_batch, **settings)
     if contender == "wrapper":
         extractor = DEBiTExtractor(envs.observation_space, "t", freeze=True)
         envs = FrozenFeatures(envs, extractor)
         policy |= {"features_extractor_class": TrainedPart, "features_extractor_kwargs": {"extractor": extractor}}
     policy |= {"lstm_hidden_size": HIDDEN, "shared_lstm": True, "enable_critic_lstm": False, "net_arch": []}
-    return RecurrentPPO("MultiInputLstmPolicy", envs, policy_kwargs=policy, **SETTINGS)
+    return RecurrentPPO("MultiInputLstmPolicy", envs, policy_kwargs=policy, **settings)
 
 
-def steps_per_second(contender: str, adapters: bool, rollouts: int, long_episodes: bool) -> float:
-    model = make_model(contender, adapters)
-    if long_episodes:
-        model.policy.action_net.bias.data[Action.STOP] = -20
-    model.n_epochs = 1
-    model.learn(1)  # Warms up houses, kernels and the optimiser.
-    model.n_epochs = EPOCHS
-    start = time.process_time()
-    model.learn(rollouts * ENVS * STEPS, reset_num_timesteps=False)
-    seconds = time.process_time() - start
-    model.env.close()
-    return rollouts * ENVS * STEPS / seconds
+def padding(episode_starts: np.ndarray) -> float:
+    """How many steps stock computes for each real one, from a rollout's (steps, environments) flags."""
+    starts = episode_starts.T.astype(bool)
+    starts[:, 0] = True
+    lengths = np.diff(np.flatnonzero(starts), append=starts.size)
+    return float(len(lengths) * lengths.max() / starts.size)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rollouts", type=int, default=1, help="timed for each contender (default: 1)")
-    parser.add_argument("--long-episodes", action="store_true", help="keep the policies from choosing STOP")
-    parser.add_argument("--only", choices=["frozen", "adapted"])
-    arguments = parser.parse_args()
-    os.environ["IMAGENAV_THREADS"] = "1"
-    torch.set_num_threads(1)
-    ours = ["ours-float32"] + ["ours-bfloat16"] * (choose_precision("auto", torch.device("cpu")) == "bfloat16")
+def steps_per_second(contender: str, adapters: bool, long_episodes: bool, effort: Effort) -> tuple[float, float]:
+    """For one rollout of a fresh policy and its update; and that rollout's padding.
 
-    print("| encoder | trainer | steps per CPU-second | × stock |\n| --- | --- | --- | --- |")
-    for encoder in [arguments.only] if arguments.only else ["frozen", "adapted"]:
-        speeds = {}
-        for contender in ["stock", *["wrapper"] * (encoder == "frozen"), *ours]:
-            speed = steps_per_second(contender, encoder == "adapted", arguments.rollouts, arguments.long_episodes)
-            speeds[contender] = speed
-            print(f"| {encoder} | {contender} | {speed:.2f} | {speed / speeds['stock']:.1f} |", flush=True)
+    Padding varies by chance, so rollouts are played until one has about the median for an untrained policy. Short of
+    full effort, stock's first epoch counts for all four.
+    """
+    steps = max(2, int(STEPS * effort.scale))
+    stops = np.random.default_rng(0).random((1001, steps, ENVS)) < (0 if long_episodes else 1 / 4)
+    typical = np.median([padding(starts) for starts in stops])
+    for length in 2, steps:  # The first warms up houses and kernels.
+        model = make_model(contender, adapters, length)
+        model.n_epochs = 1 if length == 2 or (contender == "stock" and effort != EFFORTS["full"]) else EPOCHS
+        if long_episodes:
+            model.policy.action_net.bias.data[Action.STOP] = -20
+        _, callback = model._setup_learn(ENVS * length)
+        play = functools.partial(model.collect_rollouts, model.env, callback, model.rollout_buffer, length)
+        for _ in range(1 if length == 2 else MOST_ROLLOUTS):
+            _, playing = timed(play)
+            if abs((padded := padding(model.rollout_buffer.episode_starts)) / typical - 1) <= 0.1:
+                break
+        _, training = timed(model.train)
+        model.env.close()
+    return ENVS * steps / (playing + training * EPOCHS / model.n_epochs), padded
 
 
-if __name__ == "__main__":
-    main()
+def beside_stock(effort: Effort, long_episodes: bool = False) -> list[Target]:
+    precisions = dict.fromkeys(["float32", choose_precision("auto", torch.device("cpu"))])
+    title, targets = "episodes that never stop" if long_episodes else "as an untrained policy plays", []
+    with table(f"PPO on DEBiT-T, {title}", "encoder", "trainer", "steps per CPU-second", "× stock", "padding") as row:
+        for encoder in "frozen", "adapted":
+            speeds, peers = {}, [peer for kind, peer in GOALS if kind == encoder]
+            for contender in *peers, *(f"ours-{precision}" for precision in precisions):
+                speed, padded = steps_per_second(contender, encoder == "adapted", long_episodes, effort)
+                speeds[contender] = speed
+                row(encoder, contender.replace("-", ", "), speed, speed / speeds["stock"], padded)
+            for peer in peers if "bfloat16" in precisions else ():
+                ratio = speeds["ours-bfloat16"] / speeds[peer]
+                targets.append(Target(f"PPO, {encoder}, in bfloat16: × {peer}", ratio, GOALS[encoder, peer]))
+    return targets
+
+
+def in_long_episodes(effort: Effort) -> None:
+    """Stock pads every episode in a rollout to the longest, so a policy that never stops is its best case."""
+    beside_stock(effort, long_episodes=True)

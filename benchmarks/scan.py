@@ -1,10 +1,12 @@
 """A stand-in for a scanned building: a house cut into small, uneven triangles, under large textures."""
 
+from pathlib import Path
+
 import numpy as np
 from PIL import Image
 
 from imagenav_gym.houses import generate_house
-from imagenav_gym.scenes import Part, Texture
+from imagenav_gym.scenes import Part, Texture, write_glb
 
 ATLASES = 8
 ATLAS_SIDE = 2048
@@ -13,13 +15,12 @@ ROUGHNESS = 0.003  # metres
 
 
 def make_scan(seed: int, triangles: int) -> list[Part]:
-    """About `triangles` triangles of similar size. Each slab of the building has its own atlas, as in a scan."""
+    """About `triangles` triangles of similar size. Each slab of the building has its own atlas, as in a scan.
+
+    If the house has more than that, it loses its smallest.
+    """
     house = np.concatenate([part.vertices[part.faces] for part in generate_house(seed).parts]).astype(np.float64)
-    longest = 0.5
-    for _ in range(4):
-        corners = _subdivide(house, longest)
-        longest *= (len(corners) / triangles) ** 0.55
-    corners = _subdivide(house, longest)
+    corners = _largest(house, triangles) if triangles < len(house) else _cut(house, triangles)
 
     # Each triangle is mapped along the axis that it faces most.
     facing = np.abs(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])).argmax(axis=1)
@@ -33,6 +34,24 @@ def make_scan(seed: int, triangles: int) -> list[Part]:
         shared, faces = np.unique(np.dstack([corners[rows], uv[rows]]).reshape(-1, 5), axis=0, return_inverse=True)
         parts.append(Part(shared[:, :3], faces.reshape(-1, 3), texture=Texture(pixels), uv=shared[:, 3:]))
     return parts
+
+
+def write_scan(folder: Path, triangles: int) -> Path:
+    path = folder / f"scan-{triangles}.glb"
+    write_glb(make_scan(7, triangles), path)
+    return path
+
+
+def _largest(corners: np.ndarray, count: int) -> np.ndarray:
+    areas = np.linalg.norm(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), axis=1)
+    return corners[np.argsort(-areas)[:count]]
+
+
+def _cut(corners: np.ndarray, count: int) -> np.ndarray:
+    longest = 0.5
+    for _ in range(4):
+        longest *= (len(_subdivide(corners, longest)) / count) ** 0.55
+    return _subdivide(corners, longest)
 
 
 def _subdivide(corners: np.ndarray, longest: float) -> np.ndarray:
