@@ -16,7 +16,7 @@ def commands(effort: Effort) -> None:
     with tempfile.TemporaryDirectory() as name, table("Commands", "command", "work", "seconds") as row:
         folder = Path(name)
         limit = "--env-kwargs", f"max_steps:{int(200 * effort.scale)}"
-        train = "debit-nano", "--only", "ppo", "-n", 16, "--seed", 0, "-f", folder
+        train = "debit-nano", "--only", "ppo", "-n", 16, "--set", "agent.reads:tokens", "--seed", 0, "-f", folder
         row("`zoo.train debit-nano --only ppo -n 16`", "one small update", wall_seconds("-m", "zoo.train", *train)[0])
         agents = {"oracle": "oracle", "oracle, again": "oracle", "nano": next(folder.glob("debit-nano_*"))}
         for label, agent in agents.items():

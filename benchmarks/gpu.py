@@ -100,8 +100,9 @@ def _training(effort: Effort, recipes: list[tuple[str, dict[str, Any]]]) -> list
 def debit(effort: Effort) -> list[Target]:
     """The paper's 16 environments, then 128 with a rollout of twice the size."""
     name = "debit-nano" if effort.scale < 1 else "debit-l"
-    wide = {"only": ["ppo"], "stages.ppo.n_envs": 128, "stages.ppo.n_steps": 32}
-    rows = _training(effort, [(name, {"skip": ["dagger", "practice"]}), (name, wide)])
+    paper = {"agent.reads": "tokens", "stages.dagger": None, "stages.practice": None}
+    wide = paper | {"only": ["ppo"], "stages.ppo.n_envs": 128, "stages.ppo.n_steps": 32}
+    rows = _training(effort, [(name, paper), (name, wide)])
     return [Target(f"{name}, PPO on {batch}: steps/s", speed, PPO_GOAL) for _, _, batch, _, speed in rows[-2:]]
 
 

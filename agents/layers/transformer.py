@@ -9,6 +9,7 @@ from torch.nn import functional
 from agents.layers.linear import Linear
 
 ADAPTER_SCALE = 0.1
+NARROW_HEAD = 16
 
 
 def layer_norm(width: int) -> nn.LayerNorm:
@@ -34,8 +35,10 @@ def _weights(queries: Tensor, keys: Tensor) -> Tensor:
 def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
     """Multi-head attention."""
     queries, keys, values = (_by_head(x, heads) for x in (queries, keys, values))
-    if queries.is_cpu and queries.dtype == torch.bfloat16:
-        # On so few tokens the fused kernel's backward pass is six times slower than this.
+    trains = queries.requires_grad or keys.requires_grad
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and (trains or keys.shape[-1] > NARROW_HEAD):
+        # On so few tokens the fused kernel's backward pass is six times slower than this. Without one, the fused
+        # kernel is twice as fast on narrow heads, and a little slower on wide ones.
         mixed = _weights(queries, keys) @ values
     else:
         mixed = functional.scaled_dot_product_attention(queries, keys, values)
