@@ -1,5 +1,6 @@
 """The cuda back end. Without a GPU, one test runs those that draw in Triton's interpreter, which takes tiny frames."""
 
+import copy
 import gc
 import logging
 import os
@@ -13,13 +14,17 @@ import numpy as np
 import pytest
 import torch
 
+from agents import make_vec_env
 from agents.layers import devices
-from imagenav_gym import Camera, Frames, ImageNavError, Scene, make_renderer
+from agents.training.plan import make_plan, open_trainer
+from agents.training.ranks import Ranks
+from imagenav_gym import Camera, Frames, ImageNavError, Scene, make_renderer, rendering
 from imagenav_gym.rendering.cuda.parity import agreeing, wrong_share
 from imagenav_gym.rendering.cuda.scenes import DeviceScenes
 from imagenav_gym.scenes import Part, Texture
 from tests.conftest import DATA
 from tests.shapes import AHEAD, wall
+from zoo.recipes import load_recipe
 
 triton = pytest.importorskip("triton")
 
@@ -44,7 +49,7 @@ def test_the_interpreter_draws_what_the_cpu_does():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.interpreter", "-p", "no:cacheprovider", *tests]
     done = subprocess.run(command, cwd=DATA.parents[1], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
-    assert re.search(r"\d+ passed, 4 skipped", done.stdout)
+    assert re.search(r"\d+ passed, 5 skipped", done.stdout)
 
 
 @no_gpu
@@ -68,6 +73,34 @@ def test_launches_compile_to_one_kernel_for_an_h100(monkeypatch):
     first, second = kernels
     assert first is second and first.asm["cubin"] and "sm_90" in first.asm["ptx"]
     assert first.metadata.shared == 0 and "st.local" not in first.asm["ptx"]
+
+
+@no_gpu
+def test_ppo_on_frames_that_stay_on_the_device_learns_what_it_does_on_arrays(monkeypatch):
+    """The CPU's pictures stand in for the kernel's. Like a GPU's, the tensors refuse to become arrays unasked."""
+    from imagenav_gym.rendering.cuda.renderer import CudaRenderer
+
+    monkeypatch.setenv("IMAGENAV_GPU_GB", "0")
+    monkeypatch.setattr(torch.Tensor, "__array__", None)
+    monkeypatch.setattr(rendering, "BACKENDS", rendering.BACKENDS | {"cuda": lambda _: stand_in})
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.interpret = True
+        stand_in = CudaRenderer()
+    options = {"scenes": [7], "max_steps": 3, "sensors": ["depth"]}
+    changes = {"seed": 0, "env_kwargs": options, "agent.reads": "tokens", "only": ["ppo"]}
+    changes |= {"stages.ppo.n_envs": 2, "stages.ppo.n_steps": 8}
+    recipe = load_recipe("debit-nano", changes | {"stages.ppo.n_minibatches": 1, "stages.ppo.n_epochs": 1})
+    learner, measures = make_plan("nano", recipe, Ranks()).learner, {}
+    for backend in "cuda", "cpu":
+        monkeypatch.setattr("agents.training.trainer.choose_backend", lambda _, backend=backend: backend)
+        with open_trainer(copy.deepcopy(learner), "ppo", recipe.stages.ppo.but(micro_batch_size=16), 0) as trainer:
+            measures[backend] = trainer.update(0, lambda: False)
+            observations = trainer.algorithm._last_obs
+            assert all(torch.is_tensor(observations[key]) == (backend == "cuda") for key in ("rgb", "imagegoal"))
+            assert trainer.envs.get_images()[0].ndim == 3
+    assert measures["cuda"] == pytest.approx(measures["cpu"])
+    with pytest.raises(ImageNavError, match="only with backend='cuda'"):
+        make_vec_env("ImageNav-Houses-v0", tensors=True)
 
 
 @no_gpu

@@ -21,7 +21,7 @@ def pose_trainer(learner: Learner, settings: PoseSettings, seed: int) -> Trainer
     if settings.scene_weights:
         raise ImageNavError("The pose stage takes every scene equally often. Leave `scene_weights` out.")
     *scene_sets, notes = choose_scenes(learner, settings)
-    backend = recipe.env_kwargs.get("backend", "cpu")
+    backend = learner.backend
     training, validation = (
         GroupSampler([scene for scenes in sets for scene in scenes], protocol, seed, depth=nano, backend=backend)
         for sets in scene_sets

@@ -121,7 +121,7 @@ class PPOTrainer(RolloutTrainer):
             settings,
             seed,
             CachedRecurrentPPO,
-            _open_envs(learner, settings),
+            _open_envs(learner, settings, tensors=learner.backend == "cuda"),
             clip_range=_schedule(settings, settings.clip_range),
             ent_coef=settings.ent_coef,
             normalize_advantage=settings.normalize_advantage,
@@ -157,7 +157,7 @@ def _schedule(settings: RolloutSettings, start: float) -> LinearSchedule:
     return LinearSchedule(start, 0 if settings.linear_decay else start, end_fraction=1)
 
 
-def _open_envs(learner: Learner, settings: RolloutSettings, **changes: Any) -> VecEnv:
+def _open_envs(learner: Learner, settings: RolloutSettings, tensors: bool = False, **changes: Any) -> VecEnv:
     recipe, ranks = learner.recipe, learner.ranks
     options = recipe.env_kwargs | changes | {"part": (ranks.rank, ranks.size)}
     if settings.imagined and not learner.network.reads_senses:
@@ -165,5 +165,6 @@ def _open_envs(learner: Learner, settings: RolloutSettings, **changes: Any) -> V
     if settings.imagined:
         envs: VecEnv = VecMonitor(CoreVecEnv(ImaginedCore(recipe.env, settings.n_envs, **options)))
     else:
-        envs = make_vec_env(recipe.env, learner.teams(settings.n_envs), **options)
+        options["backend"] = learner.backend
+        envs = make_vec_env(recipe.env, learner.teams(settings.n_envs), tensors=tensors, **options)
     return Exploring(envs, settings.exploration) if settings.exploration else envs

@@ -40,7 +40,6 @@ def _trainer(
     recipe, ranks, extractor = learner.recipe, learner.ranks, learner.parts["extractor"]
     assert isinstance(extractor, BinocularExtractor)
     training, validation, notes = choose_scenes(learner, settings)
-    backend = recipe.env_kwargs.get("backend", "cpu")
     samplers = (
         PairSampler(
             sets,
@@ -50,7 +49,7 @@ def _trainer(
             goal_cameras=varied,
             tilt=varied,
             lookalikes=lookalikes,
-            backend=backend,
+            backend=learner.backend,
         )
         for sets in (training, validation)
     )

@@ -10,6 +10,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from agents.checkpoints import Network
+from agents.layers.devices import choose_backend
 from agents.layers.extractor import Tensors
 from agents.training.memory import Footprint
 from agents.training.optimiser import Measures, ShouldStop
@@ -30,6 +31,11 @@ class Learner:
     heads: dict[str, Tensors]
     """By stage, the state dict of the layers that only that stage has."""
     ranks: Ranks
+
+    @property
+    def backend(self) -> str:
+        """The recipe's renderer, or else the one that suits the device."""
+        return self.recipe.env_kwargs.get("backend") or choose_backend(self.ranks.device)
 
     @property
     def actors(self) -> int:

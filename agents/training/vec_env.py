@@ -5,10 +5,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor, VecTransposeImage
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvObs, VecEnvStepReturn
 
 from imagenav_gym import make_core
+from imagenav_gym.envs.core import to_array
 from imagenav_gym.envs.registration import TEAM_ENVS
 from imagenav_gym.errors import ImageNavError
 
@@ -45,7 +46,7 @@ class CoreVecEnv(VecEnv):
         if ended.any():
             self.core.reset(ended)
             for row, reset_info in zip(np.flatnonzero(ended), self.core.infos(ended), strict=True):
-                infos[row]["terminal_observation"] = {key: value[row].copy() for key, value in observations.items()}
+                infos[row]["terminal_observation"] = {key: to_array(value[row]) for key, value in observations.items()}
                 if "success" in infos[row]:
                     infos[row]["is_success"] = bool(infos[row]["success"])
                 self.reset_infos[row] = reset_info
@@ -79,15 +80,23 @@ class CoreVecEnv(VecEnv):
             raise ImageNavError("These environments share one core and change together. Leave `indices` out.")
 
 
-def make_vec_env(env_id: str, n_envs: int = 1, seed: int | None = None, **env_kwargs: Any) -> VecEnv:
+def make_vec_env(
+    env_id: str, n_envs: int = 1, seed: int | None = None, *, tensors: bool = False, **env_kwargs: Any
+) -> VecEnv:
     """`n_envs` environments for Stable-Baselines3, with episode statistics. `env_kwargs` are those of `gym.make`.
 
     In a multi-robot task `n_envs` counts teams, and every robot that acts is one of the VecEnv's environments.
+    With `tensors` and `backend="cuda"`, a navigation task's images stay on the GPU, for `CachedRecurrentPPO`.
     """
     from agents.training.team_vec_env import TeamVecEnv  # it builds on this module
 
+    envs: VecEnv
     if env_id in TEAM_ENVS:
         envs = VecMonitor(TeamVecEnv(env_id, n_envs, **env_kwargs))
+    elif tensors:
+        core = make_core(env_id, n_envs, **env_kwargs)
+        core.keep_frames_on_gpu()
+        envs = VecTransposeImage(VecMonitor(CoreVecEnv(core)), skip=True)  # or NumPy would be asked to transpose them
     else:
         envs = VecMonitor(CoreVecEnv(make_core(env_id, n_envs, **env_kwargs)))
     if seed is not None:

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,19 @@ class ImageNavCore(Batch[Attempt]):
         self.observation_space = _observation_space(self._camera, goal_camera, self.task.actions, self.sensors)
         self.action_space = spaces.Discrete(self.task.actions)
         super().__init__(num_envs, backend, threads, steps_per_scene)
-        self._goal_images = np.zeros((num_envs, goal_camera.height, goal_camera.width, 3), np.uint8)
+        self._render: Callable[..., Any] = self._renderer.render
+        self._goal_images: Any = np.zeros((num_envs, goal_camera.height, goal_camera.width, 3), np.uint8)
         self.seed(None)
+
+    def keep_frames_on_gpu(self) -> None:
+        """From now on, the images that `observe` gives are tensors on the GPU that drew them."""
+        import torch
+
+        renderer: Any = self._renderer
+        if self.backend != "cuda":
+            raise ImageNavError(f"Frames can stay on the GPU only with backend='cuda', not {self.backend!r}.")
+        self._render = renderer.render_tensors
+        self._goal_images = torch.as_tensor(self._goal_images, device=renderer.device)
 
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[Episode] | None = None) -> None:
         """Start the next episodes, or the given ones."""
@@ -99,7 +110,7 @@ class ImageNavCore(Batch[Attempt]):
         previous = [0 if attempt.last_action is None else attempt.last_action + 1 for attempt in attempts]
         observations = {
             "rgb": frames.rgb,
-            "imagegoal": self._goal_images.take(envs, axis=0),
+            "imagegoal": self._goal_images[envs],
             "prev_action": np.array(previous, np.int64),
         }
         if "depth" in self.sensors:
@@ -113,7 +124,7 @@ class ImageNavCore(Batch[Attempt]):
     def render(self, index: int) -> np.ndarray:
         """One environment's view, goal and map, side by side."""
         observation = self.observe(np.arange(self.num_envs) == index)
-        return draw_frame(self.attempts[index], observation["rgb"][0], observation["imagegoal"][0])
+        return draw_frame(self.attempts[index], to_array(observation["rgb"][0]), to_array(observation["imagegoal"][0]))
 
     def describe(self) -> dict[str, Any]:
         """What a run or a result must record of its environment."""
@@ -124,7 +135,12 @@ class ImageNavCore(Batch[Attempt]):
         self, envs: list[int], camera: Camera, eyes: ArrayLike, rotations: ArrayLike, depth: bool = False
     ) -> Frames:
         scenes = [self._scenes[env] for env in envs]
-        return self._renderer.render(scenes, camera, eyes, rotations, depth=depth, instances=False)
+        return self._render(scenes, camera, eyes, rotations, depth=depth, instances=False)
+
+
+def to_array(value: Any) -> Any:
+    """A copy of an array, or of a tensor on any device, for NumPy."""
+    return (value.cpu().numpy() if hasattr(value, "cpu") else value).copy()
 
 
 def _observation_space(camera: Camera, goal: Camera, actions: int, sensors: Sequence[str]) -> spaces.Dict:
