@@ -271,7 +271,7 @@ def test_options_of_the_wrong_kind_are_named(options):
 )
 def test_an_impossible_episode_is_refused(tmp_path, changes, cause):
     env = gym.make("ImageNav-v0", scenes=[HOUSE_A], episodes=write(tmp_path / "a.json", [record(9, **changes)]))
-    with pytest.raises(ImageNavError, match=f"episode 9 of house_a.*{cause}"):
+    with pytest.raises(ImageNavError, match=f"episode 9 of house_a.*{cause}.*a.json"):
         env.reset()
 
 

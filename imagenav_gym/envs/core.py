@@ -79,7 +79,10 @@ class ImageNavCore(Batch[Attempt]):
         for row, env in enumerate(envs):
             episode = self._deal(env) if episodes is None else episodes[row]
             scene, navmesh = self._load(episode.source, env)
-            self.attempts[env], self._scenes[env] = Attempt(episode, navmesh, self.protocol), scene
+            try:
+                self.attempts[env], self._scenes[env] = Attempt(episode, navmesh, self.protocol), scene
+            except ImageNavError as error:
+                raise ImageNavError(f"{error} Episodes: {self.episodes.origin}.") from None
             photo = episode.photo(self.protocol)
             photos[photo.camera][env] = photo
         for camera, batch in photos.items():
