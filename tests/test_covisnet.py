@@ -1,6 +1,7 @@
 """CoViS-Net's networks, losses, messages and per-robot interface."""
 
 import math
+import os
 import struct
 
 import numpy as np
@@ -182,3 +183,15 @@ def test_a_truncated_damaged_or_foreign_message_is_refused():
         robot.estimate(good, good)
     with pytest.raises(ImageNavError, match="uint8 RGB"):
         robot.encode(picture / 255)
+
+
+@pytest.mark.skipif(not os.environ.get("IMAGENAV_TEST_EXPORTS"), reason="set IMAGENAV_TEST_EXPORTS=1")
+@pytest.mark.parametrize("kind", KINDS)
+def test_onnx_gives_the_robots_results(kind, tmp_path):
+    from agents.export.robot import export_robot, largest_difference
+
+    robot = Robot(tiny_network(kind))
+    pictures = images(3, robot.network.shape.backbone.resolution).numpy()
+    export_robot(robot, tmp_path, neighbours=3)
+    assert largest_difference(robot, tmp_path, pictures) < 5e-3
+    assert largest_difference(Robot(tiny_network(kind, seed=1)), tmp_path, pictures) > 0.1

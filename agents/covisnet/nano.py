@@ -147,14 +147,19 @@ class NanoCoViSNet(CoViSNet):
         self.mapper = Mapper(shape.features)
 
     def reduce(self, features: Tensor) -> Tensor:
-        view = self.matcher.look(features)
-        return torch.cat([view.log_depth, view.normals, view.lens, view.walls, self.pack(view.tokens).float()], 2)
+        matcher = self.matcher
+        tokens = matcher.stem(features)
+        tokens = tokens + matcher.positions.to(tokens.dtype)
+        tokens = matcher.encoder_norm(matcher.encoder(tokens + matcher._mix_columns(tokens)))
+        surface, votes = matcher.head(tokens).float().split([3, 6], 2)
+        lens, walls = votes.mean(1, keepdim=True).expand_as(votes).split([4, 2], 2)
+        return torch.cat([surface, matcher.usual_lens + lens / 4, walls, self.pack(tokens).float()], 2)
 
     def view(self, messages: Tensor) -> View:
         log_depth, normals, lens, walls = messages[..., :GEOMETRY].split([1, 2, 4, 2], 2)
         points = patch_points(log_depth[..., 0].clamp(max=4).exp(), lens[:, 0].detach())
-        tokens = self.unpack(messages)
-        return View(tokens, self.matcher.descriptor(tokens), log_depth, points, normals, lens, walls)
+        tokens, no_colours = self.unpack(messages), messages[..., :0]
+        return View(tokens, self.matcher.descriptor(tokens), log_depth, points, normals, lens, walls, no_colours)
 
     def match(self, views: View) -> Matched:
         """Pairs each view in the first half with that in the second, both ways."""

@@ -1,1 +1,1 @@
-"""A policy as two ONNX graphs, and an agent that runs them."""
+"""A policy or a robot's CoViS-Net as two ONNX graphs, and an agent that runs a policy's."""

@@ -84,11 +84,11 @@ def export_onnx(agent: Agent, folder: Path, observations: Mapping[str, np.ndarra
             "state": torch.zeros(len(rgb), agent.policy.memory_size),
             "episode_start": torch.ones(len(rgb), dtype=torch.bool),
         }
-        _export(encoder, {"imagegoal": imagegoal}, ["goal"], about, first)
-        _export(step, inputs, list(step(**inputs)), about, second)
+        export_graph(encoder, {"imagegoal": imagegoal}, ["goal"], about, first)
+        export_graph(step, inputs, list(step(**inputs)), about, second)
 
 
-def _export(
+def export_graph(
     module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], about: Mapping[str, Any], path: Path
 ) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # It would complain that torchvision is absent.
