@@ -72,9 +72,11 @@ def describe_plan(plan: Plan) -> str:
     need = max(stage.memory_need for stage in plan.stages.values())
     seconds = sum(stage.samples / stage.speed for stage in plan.stages.values())
     processes = f"; {ranks.size} processes, each with batches of its own" if ranks.size > 1 else ""
+    policy = "" if list(header.stages) == ["pose"] else f", {header.network.actions} actions"
+    policy += "; DINOv2 is frozen, and not counted" * (recipe.agent.model == "covisnet")
     rows = [
         ("Recipe", f"{header.name}, seed {header.seed}"),
-        ("Agent", f"{parameters / 1e6:.1f} M parameters, {header.network.actions} actions"),
+        ("Agent", f"{parameters / 1e6:.1f} M parameters{policy}"),
         *_describe_start(plan),
         ("Environment", f"{recipe.env}, split {split}" if split else recipe.env),
         ("Protocol", ", ".join(f"{key} {value}" for key, value in dataclasses.asdict(header.protocol).items())),
@@ -167,7 +169,7 @@ def describe_end(run: Run, seconds: float) -> str:
     work = ", ".join(f"{name} {counted(record.samples, stages[name].unit)}" for name, record in run.records.items())
     if run.signal:
         hint = f"Go on with: python -m zoo.train {folder} --resume"
-    elif run.steps:
+    elif run.steps or "pose" in run.records:
         hint = f"Score it with: python -m zoo.evaluate {folder}"
     else:
         hint = f"Train a policy on it with: python -m zoo.train RECIPE --pretrained {folder}"
