@@ -2,15 +2,18 @@
 
 import argparse
 import contextlib
+import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from rich.progress import MofNCompleteColumn
 
+from agents.evaluation.contestants import AGENT_HELP
 from agents.evaluation.evaluator import evaluate
 from agents.evaluation.results import Result
+from agents.evaluation.scoring import Metric
 from agents.evaluation.statistics import Scores
 from agents.evaluation.verification import verify
 from imagenav_gym.cli import parse_pairs, run
@@ -26,14 +29,17 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument(
         "agent",
         nargs="?",
-        help="a shipped name, a run folder, a checkpoint, package.module:Class, `random`, or `oracle`",
+        help=AGENT_HELP,
     )
     subject.add_argument("--verify", type=Path, metavar="RESULT.json", help="confirm or reject a result's scores")
     parser.add_argument("--env", metavar="ID", help="default: the agent's own, else ImageNav-Houses-v0")
     parser.add_argument("--env-kwargs", nargs="+", action="extend", default=[], metavar="KEY:VALUE")
+    parser.add_argument("--agent-kwargs", nargs="+", action="extend", default=[], metavar="KEY:VALUE")
     parser.add_argument("--split", help="default: val, or the only split on disk")
     parser.add_argument("--episodes", type=int, metavar="N", help="a fixed subset, over all scenes and difficulties")
-    parser.add_argument("--n-envs", type=int, default=16, metavar="N", help="episodes played at once (default: 16)")
+    parser.add_argument(
+        "--n-envs", type=int, default=16, metavar="N", help="played at once in navigation (default: 16)"
+    )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of the sampled actions (default: 0)")
     parser.add_argument("--deterministic", action="store_true", help="take the likeliest action, not a sampled one")
     parser.add_argument("--other-protocol", action="store_true", help="allow rules that are not the agent's own")
@@ -67,6 +73,24 @@ def progress(verb: str) -> Iterator[Callable[[int, int], None]]:
         yield update
 
 
+def cell(metric: Metric, scores: Scores) -> str:
+    return with_interval(metric, scores.metrics.get(metric.key, math.nan), scores.intervals.get(metric.key))
+
+
+def show_details(metrics: Sequence[Metric], scores: Scores) -> None:
+    """A row for each subset of the samples, then a line for each other metric."""
+    subsets: dict[str, dict[str, str]] = {}
+    for metric in metrics:
+        subsets.setdefault(metric.subset, {})[metric.title] = cell(metric, scores)
+    others = subsets.pop("", {})
+    if subsets:
+        print()
+        print_table(["", *next(iter(subsets.values()))], [[name, *row.values()] for name, row in subsets.items()])
+        print()
+    for title, value in others.items():
+        print(f"{title}: {value}")
+
+
 def show(result: Result, by_scene: bool) -> None:
     env, scoring = result.env, result.scoring
     place = ", ".join(env["scenes"]) if env["scenes"] else env["split"] or "the episodes' scenes"
@@ -76,20 +100,27 @@ def show(result: Result, by_scene: bool) -> None:
         f"Episodes: {env['episodes']}{', a subset' if result.subset else ''}",
         "Protocol: " + " ".join(f"{name}:{value}" for name, value in env["protocol"].items()),
     ]
+    if result.agent_kwargs:
+        lines.append("Agent: " + " ".join(f"{key}:{value}" for key, value in result.agent_kwargs.items()))
     if result.own_protocol:
         lines.append("The agent's own has: " + " ".join(f"{key}:{own}" for key, own in result.own_protocol.items()))
     if result.trained_on_split:
         lines.append("Not held out: the agent was trained on these scenes.")
     print(*map(printable, lines), sep="\n")
 
+    columns, overall = (
+        scoring.metrics[: scoring.columns],
+        Scores(len(result.episodes), result.metrics, result.intervals),
+    )
+
     def cells(name: str, scores: Scores) -> list[str]:
-        values = (with_interval(one, scores.metrics[one.key], scores.intervals.get(one.key)) for one in scoring.metrics)
-        return [name, str(scores.episodes), *values]
+        return [name, str(scores.episodes), *(cell(metric, scores) for metric in columns)]
 
     shown = [groups for field, groups in result.groups.items() if by_scene or field != "scene"]
     rows = [cells(name, scores) for groups in shown for name, scores in groups.items()]
-    rows.append(cells("all", Scores(len(result.episodes), result.metrics, result.intervals)))
-    print_table(["", "Episodes", *(metric.title for metric in scoring.metrics)], rows)
+    rows.append(cells("all", overall))
+    print_table(["", "Episodes", *(metric.title for metric in columns)], rows)
+    show_details(scoring.metrics[len(columns) :], overall)
     scenes = len(result.groups["scene"])
     print(
         f"In brackets: 95 % intervals, from a bootstrap over {'scenes' if scenes > 1 else 'the episodes of one scene'}."
@@ -115,6 +146,7 @@ def main() -> None:
             arguments.agent,
             arguments.env,
             env_kwargs,
+            agent_kwargs=parse_pairs(arguments.agent_kwargs),
             episodes=arguments.episodes,
             n_envs=arguments.n_envs,
             seed=arguments.seed,

@@ -6,15 +6,19 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from imagenav_gym import houses
+from imagenav_gym.datasets.sources import HouseSeed
 from imagenav_gym.envs.team.core import TeamCore
 from imagenav_gym.envs.team.pose_measures import MIN_VARIANCE, POSITION, ROTATION, VARIANCES
 from imagenav_gym.envs.team.radio import Inbox
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import TeamProtocol
-from imagenav_gym.teams.maps import CELLS
+from imagenav_gym.teams.maps import CELLS, Floor
+from imagenav_gym.teams.placing import place_group
 from imagenav_gym.teams.poses import relative_poses
 
 UNKNOWN_ROTATION = 4.0  # the mean squared chordal distance between random headings
+MEAN_MAP_HOUSES, MEAN_MAP_GROUPS = 16, 32  # and the groups in each
 
 
 class Estimator(Protocol):
@@ -39,6 +43,24 @@ class ConstantGuess:
 
     def keep(self, rows: ArrayLike) -> None:
         """It has no memory to narrow."""
+
+
+class MeanMap(ConstantGuess):
+    """The constant guess, with the mean of the maps at random places in some training houses."""
+
+    def __init__(self, protocol: TeamProtocol) -> None:
+        super().__init__(protocol)
+        rng, maps = np.random.RandomState(0), []
+        for seed in houses.SPLITS["train"][:MEAN_MAP_HOUSES]:
+            mesh = HouseSeed(seed).navmesh(*protocol.body)
+            for _ in range(MEAN_MAP_GROUPS):
+                feet = place_group(mesh, protocol.robots, protocol.spread, 0, rng)
+                maps.append(Floor(mesh, feet[0]).maps(feet, rng.uniform(-np.pi, np.pi, len(feet))).mean(0))
+        self.map = np.mean(maps, axis=0, dtype=np.float32)
+
+    def act(self, observations: Mapping[str, ArrayLike], episode_starts: ArrayLike) -> Any:
+        action = super().act(observations, episode_starts)
+        return action | {"maps": action["maps"] * self.map} if self.protocol.maps else action
 
 
 class TruePoses:

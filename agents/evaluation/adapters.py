@@ -30,7 +30,7 @@ def is_import_path(source: str) -> bool:
     return bool(colon) and all(part.isidentifier() for part in (*module.split("."), *name.split(".")))
 
 
-def import_agent(source: str) -> tuple[Any, str | None]:
+def import_agent(source: str, kwargs: Mapping[str, Any]) -> tuple[Any, str | None]:
     """An instance, and the file of the module. An error in the agent's own code keeps its traceback."""
     module_name, _, name = source.partition(":")
     try:
@@ -44,12 +44,13 @@ def import_agent(source: str) -> tuple[Any, str | None]:
         ) from None
     try:
         make: Any = functools.reduce(getattr, name.split("."), module)
-        inspect.signature(make).bind()
+        inspect.signature(make).bind(**kwargs)
     except AttributeError:
         raise ImageNavError(f"The module {module_name} has no {name}.") from None
     except TypeError as error:
-        raise ImageNavError(f"{source} must be a class or function that needs no arguments ({error}).") from None
-    agent = make()
+        needs = "takes these --agent-kwargs" if kwargs else "needs no arguments"
+        raise ImageNavError(f"{source} must be a class or function that {needs} ({error}).") from None
+    agent = make(**kwargs)
     if not (is_batched(agent) or (hasattr(agent, "act") and hasattr(agent, "reset"))):
         raise ImageNavError(
             f"{source} is not an agent. It needs reset() and act(observations), or act(observations, episode_starts),"

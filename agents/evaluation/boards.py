@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,18 +12,22 @@ from pathlib import Path
 import numpy as np
 
 from agents.evaluation.fingerprint import digest
+from agents.evaluation.pooling import parts
 from agents.evaluation.results import RAY_CASTERS, Result, close, read_result
-from agents.evaluation.scoring import Scoring
-from agents.evaluation.statistics import Estimate, columns, count_outcomes, estimate
+from agents.evaluation.scoring import Samples, Scoring
+from agents.evaluation.statistics import Estimate, columns, count_outcomes, estimate, estimate_pooled
+from imagenav_gym.envs.team.pose_measures import pool
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.protocols import PRESETS
+from imagenav_gym.protocols import PRESETS, TEAM_PRESETS
+from imagenav_gym.tasks import TEAM_TASKS
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
     path: Path
     result: Result
-    values: np.ndarray  # (episodes, metrics)
+    values: np.ndarray  # (episodes, metrics): each episode's own scores
+    samples: Sequence[Samples] = ()  # each episode's, if the task pools them
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +36,11 @@ class Entry:
 
     name: str  # no other on its board has it
     files: Sequence[Scored]
-    values: np.ndarray  # (runs, episodes, metrics)
+
+    @functools.cached_property
+    def values(self) -> np.ndarray:
+        """(runs, episodes, metrics)."""
+        return np.array([np.mean([file.values for file in run], axis=0) for run in _runs(self.files)])
 
     @property
     def result(self) -> Result:
@@ -67,7 +76,12 @@ class Entry:
 
     def over(self, positions: Sequence[int] | np.ndarray | slice) -> Estimate:
         """The scores on some of the board's episodes. Entries share the draws of scenes, and not those of runs."""
-        return estimate(self.values[:, positions], self._scenes[positions], zlib.crc32(self.name.encode()) | 1)
+        scenes, seed = self._scenes[positions], zlib.crc32(self.name.encode()) | 1
+        if not self.result.scoring.samples:
+            return estimate(self.values[:, positions], scenes, seed)
+        places = np.arange(len(self._scenes))[positions]
+        runs = [[file.samples[place] for file in run for place in places] for run in _runs(self.files)]
+        return estimate_pooled(runs, scenes, self.result.scoring, seed)
 
     @functools.cached_property
     def _scenes(self) -> np.ndarray:
@@ -105,7 +119,7 @@ class Board:
         rules = self.result.env["protocol"]
         changes = {
             name: [f"{key}:{value}" for key, value in rules.items() if dataclasses.asdict(preset).get(key) != value]
-            for name, preset in PRESETS.items()
+            for name, preset in (TEAM_PRESETS if self.result.task in TEAM_TASKS else PRESETS).items()
         }
         nearest = min(changes, key=lambda name: len(changes[name]))
         return " ".join([f"{nearest} protocol", *(["with", *changes[nearest]] if changes[nearest] else [])])
@@ -133,13 +147,24 @@ class Board:
 
 
 def read_scored(path: Path) -> Scored:
-    """Boards are made from the rows, which must give the file's own means."""
+    """Boards are made from the rows, which must give the file's own scores."""
     result = read_result(path)
-    values = columns(result.episodes, result.scoring.keys)
-    for key, mean in zip(result.scoring.keys, values.mean(0).tolist(), strict=True):
-        if not close(result.metrics.get(key, np.nan), mean):
-            raise ImageNavError(f"{path} was edited or damaged: its {key} is not the mean of its episodes'.")
-    return Scored(path, result, values)
+    scoring = result.scoring
+    if scoring.samples:
+        samples = scoring.samples(result.episodes)
+        values, scores = np.array([_pooled([one], scoring) for one in samples]), _pooled(samples, scoring)
+    else:
+        samples, values = [], columns(result.episodes, scoring.keys)
+        scores = values.mean(0).tolist()
+    for metric, score in zip(scoring.metrics, scores, strict=True):
+        stored, rule = result.metrics.get(metric.key, np.nan), metric.pooling
+        if not (close(stored, score) or (math.isnan(stored) and math.isnan(score))):
+            raise ImageNavError(f"{path} was edited or damaged: its {metric.key} is not the {rule} of its episodes'.")
+    return Scored(path, result, values, samples)
+
+
+def _pooled(episodes: Sequence[Samples], scoring: Scoring) -> list[float]:
+    return [pool(np.concatenate(parts(episodes, metric), dtype=float), metric.pooling) for metric in scoring.metrics]
 
 
 def make_boards(files: Iterable[Scored]) -> list[Board]:
@@ -167,16 +192,23 @@ def _contestant(result: Result) -> str:
 def _notes(result: Result) -> list[str]:
     """What sets a result apart from others on its board."""
     own = " ".join(f"{key}:{value}" for key, value in result.own_protocol.items())
+    sensors = result.env.get("sensors", [])
+    options = " ".join(f"{key}:{_short(value)}" for key, value in sorted((result.agent_kwargs or {}).items()))
     notes = {
         "privileged": result.privileged,
         "trained on these scenes": result.trained_on_split,
         f"made for {own}": own,
-        "with " + ", ".join(sorted(result.env["sensors"])): result.env["sensors"],
+        "with " + ", ".join(sorted(sensors)): sensors,
+        options: options,
         "deterministic": result.deterministic,
         f"{result.env['backend']} back end": result.env["backend"] not in RAY_CASTERS,
         "cannot be verified": not result.fingerprint,
     }
     return [note for note, applies in notes.items() if applies]
+
+
+def _short(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def _entries(groups: Sequence[Sequence[Scored]]) -> list[Entry]:
@@ -188,23 +220,25 @@ def _entries(groups: Sequence[Sequence[Scored]]) -> list[Entry]:
             name += "'"
         # A result that is given twice counts once.
         distinct = list({(f.result.checkpoint_sha256, f.result.seed, f.values.tobytes()): f for f in files}.values())
-        entries[name] = Entry(name, distinct, _runs(distinct))
+        entries[name] = Entry(name, distinct)
     return list(entries.values())
 
 
-def _runs(files: Sequence[Scored]) -> np.ndarray:
+def _runs(files: Sequence[Scored]) -> list[list[Scored]]:
     """Each checkpoint is a run, however often it was scored. If there is only one, each evaluation is."""
-    by_checkpoint: Mapping[str | None, list[np.ndarray]] = defaultdict(list)
+    by_checkpoint: Mapping[str | None, list[Scored]] = defaultdict(list)
     for file in sorted(files, key=lambda file: (file.result.checkpoint_sha256 or "", file.result.seed)):
-        by_checkpoint[file.result.checkpoint_sha256].append(file.values)
+        by_checkpoint[file.result.checkpoint_sha256].append(file)
     groups = list(by_checkpoint.values())
-    return np.array([np.mean(group, axis=0) for group in groups] if len(groups) > 1 else groups[0])
+    return groups if len(groups) > 1 else [[file] for file in groups[0]]
 
 
 def _standing(entry: Entry) -> float:
     """Lower is better."""
     scoring = entry.result.scoring
     score = float(entry.overall.means[scoring.metrics.index(scoring.ranked_by)])
+    if math.isnan(score):
+        return math.inf
     return -score if scoring.ranked_by.higher_is_better else score
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import platform
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,15 @@ from agents.evaluation.playing import play
 from agents.evaluation.results import FORMAT_VERSION, SCORINGS, Result, prepare_output, write_result
 from agents.evaluation.selection import select_episodes
 from agents.evaluation.statistics import summarise
+from agents.evaluation.team_playing import play_teams
+from agents.evaluation.thresholds import read_threshold
 from imagenav_gym import houses
 from imagenav_gym.datasets.folders import LAYOUTS, resolve_root
 from imagenav_gym.datasets.sources import HouseSeed
-from imagenav_gym.envs.core import ImageNavCore
-from imagenav_gym.envs.registration import make_core
+from imagenav_gym.envs.registration import ENVS, TEAM_ENVS, make_core, make_team_core
+from imagenav_gym.envs.team.core import TeamCore
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.tasks import LOCALIZATION
 
 log = logging.getLogger("imagenav_gym")
 
@@ -36,6 +39,7 @@ def evaluate(
     env_id: str | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     *,
+    agent_kwargs: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     n_envs: int = 16,
     seed: int = 0,
@@ -55,15 +59,19 @@ def evaluate(
     path = Path(output).expanduser() if output else None
     if path:
         prepare_output(path)
-    contestant = open_contestant(os.fspath(agent), device)
+    own_kwargs = dict(agent_kwargs or {})
+    filtering = {"threshold": read_threshold(own_kwargs.pop("threshold"))} if "threshold" in own_kwargs else {}
+    contestant = open_contestant(os.fspath(agent), device, own_kwargs)
     env_id = env_id or contestant.env_id
     options = contestant.options(env_id) | dict(env_kwargs or {})
     with contextlib.closing(open_core(env_id, n_envs if contestant.batched else 1, options)) as core:
         scoring, env = SCORINGS[core.task.name], core.describe()
+        if filtering and core.task != LOCALIZATION:
+            raise ImageNavError(f"A threshold filters the pairs of {LOCALIZATION.name}. Leave it out here.")
         policy, own_rules = contestant.policy(core), contestant.own_rules(core.protocol)
         if not other_protocol:
             _refuse_other_rules(contestant, own_rules, env["protocol"])
-        chosen = select_episodes(core.episodes, episodes)
+        chosen = select_episodes(core.episodes, episodes or scoring.default_episodes)
         settings: dict[str, Any] = {  # all that the rows depend on
             "format_version": FORMAT_VERSION,
             "version": imagenav_gym.__version__,
@@ -72,9 +80,11 @@ def evaluate(
             "env_id": env_id,
             "env": env,
             "seed": seed,
-            "deterministic": deterministic,
+            "deterministic": deterministic and not isinstance(core, TeamCore),
             "fingerprint": fingerprint(chosen.values(), core.protocol),
         }
+        if agent_kwargs:
+            settings["agent_kwargs"] = own_kwargs | filtering
         journal = Journal(path, [settings, list(chosen)], scoring.row) if path else None
         rows = {row.index: row for row in journal.read()} if journal else {}
         if journal and rows:
@@ -84,7 +94,12 @@ def evaluate(
 
         on_progress(len(rows), len(chosen))
         waiting = {index: episode for index, episode in chosen.items() if index not in rows}
-        for row in play(policy, core, waiting, seed, deterministic):
+        played: Iterable[Any]
+        if isinstance(core, TeamCore):
+            played = play_teams(policy, core, waiting, seed, **filtering)
+        else:
+            played = play(policy, core, waiting, seed, deterministic)
+        for row in played:
             rows[row.index] = row
             if journal:
                 journal.add(row)
@@ -116,11 +131,14 @@ def evaluate(
     return result
 
 
-def open_core(env_id: str, n_envs: int, options: Mapping[str, Any]) -> ImageNavCore:
-    """By default on the val split."""
+def open_core(env_id: str, n_envs: int, options: Mapping[str, Any]) -> Any:
+    """By default on the val split. It is an `ImageNavCore`, or else a `TeamCore` with one team."""
     if taken := sorted(NOT_OPTIONS & options.keys()):
         raise ImageNavError(f"{taken[0]} is not an environment option. Use --env or --n-envs.")
-    return make_core(env_id, n_envs, **{"default_split": "val", **options})
+    if env_id not in ENVS | TEAM_ENVS:
+        raise ImageNavError(f"There is no environment {env_id!r}. Choose from: {', '.join(ENVS | TEAM_ENVS)}.")
+    options = {"default_split": "val", **options}
+    return make_team_core(env_id, 1, **options) if env_id in TEAM_ENVS else make_core(env_id, n_envs, **options)
 
 
 def _refuse_other_rules(contestant: Contestant, own_rules: Mapping[str, Any], rules: Mapping[str, Any]) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from agents.evaluation.navigation import NavigationRow, Tally
 from agents.sampling import sample
 from imagenav_gym.datasets import Episode
+from imagenav_gym.datasets.team_episodes import TeamEpisode
 from imagenav_gym.envs.core import ImageNavCore
 from imagenav_gym.errors import ImageNavError
 
@@ -28,7 +29,7 @@ class Policy(Protocol):
         """From now on the batch has only the rows where this mask is true."""
 
 
-def episode_seed(seed: int, episode: Episode) -> np.random.SeedSequence:
+def episode_seed(seed: int, episode: Episode | TeamEpisode) -> np.random.SeedSequence:
     """It does not depend on the batch, nor on the episode's place in a list."""
     return np.random.SeedSequence([seed, zlib.crc32(str(episode).encode(errors="replace"))])
 

@@ -13,16 +13,23 @@ import msgspec
 import numpy as np
 
 from agents.evaluation.fingerprint import Fingerprint
+from agents.evaluation.formation import FORMATION_SCORING
+from agents.evaluation.localization import LOCALIZATION_SCORING
 from agents.evaluation.navigation import NAVIGATION
 from agents.evaluation.scoring import R, Scoring
 from agents.evaluation.statistics import Interval, Scores, columns, summarise
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.files import write_file
 from imagenav_gym.jsonfile import read_json
-from imagenav_gym.tasks import IMAGENAV, INSTANCE_IMAGENAV
+from imagenav_gym.tasks import FORMATION, IMAGENAV, INSTANCE_IMAGENAV, LOCALIZATION
 
 FORMAT_VERSION = 2
-SCORINGS: dict[str, Scoring] = {IMAGENAV.name: NAVIGATION, INSTANCE_IMAGENAV.name: NAVIGATION}  # by task
+SCORINGS: dict[str, Scoring] = {  # by task
+    IMAGENAV.name: NAVIGATION,
+    INSTANCE_IMAGENAV.name: NAVIGATION,
+    LOCALIZATION.name: LOCALIZATION_SCORING,
+    FORMATION.name: FORMATION_SCORING,
+}
 TOLERANCE = 1e-5  # between a stored score and the same one computed again, perhaps on another machine
 LARGEST_SCORE = 1e15
 RAY_CASTERS = ("cpu", "cuda")  # the back ends that draw alike
@@ -32,6 +39,7 @@ class Result(msgspec.Struct, Generic[R], frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     task: str
     agent: str  # as it was given
+    agent_kwargs: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET  # left out of the file if there are none
     name: str  # on a board
     privileged: bool  # whether it saw more than the observations
     checkpoint_sha256: str | None = None  # for an agent of one's own, of its module
@@ -68,8 +76,8 @@ class _Env(msgspec.Struct):
     scenes: list[str] | None
     episodes: str
     protocol: dict[str, bool | int | float | str | None]
-    sensors: list[str]
     backend: str
+    sensors: list[str] = []  # a team has none
 
 
 def close(stored: float, computed: float) -> bool:
@@ -99,7 +107,8 @@ def _is_replaceable(path: Path) -> bool:
 def write_result(result: Result, path: Path) -> None:
     """Replace `path` in one step. Each field, group and episode has one line."""
     depths = {"groups": 2, "episodes": 1}
-    fields = {key: _lines(value, depths.get(key, 0)) for key, value in msgspec.structs.asdict(result).items()}
+    values = {key: value for key, value in msgspec.structs.asdict(result).items() if value is not msgspec.UNSET}
+    fields = {key: _lines(value, depths.get(key, 0)) for key, value in values.items()}
     write_file(path, bytes(_lines(fields, 1)) + b"\n")
 
 
@@ -136,16 +145,26 @@ def read_result(path: str | os.PathLike[str]) -> Result:
         scoring = SCORINGS[data["task"]]
         result = msgspec.convert(data, Result[scoring.row])  # type: ignore[name-defined]
         msgspec.convert(result.env, _Env)
-        numbers = columns(result.episodes, scoring.keys + ([scoring.axis.key] if scoring.axis else []))
+        numbers = _numbers(result)
     except KeyError as error:
         raise ImageNavError(f"{not_one} (it has no {error}).") from error
-    except (TypeError, OverflowError, UnicodeError, RecursionError, msgspec.ValidationError) as error:
+    except (TypeError, ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
         raise ImageNavError(f"{not_one} ({error}).") from error
     if not (np.abs(numbers) < LARGEST_SCORE).all():
         raise ImageNavError(f"{not_one} (a score is not a finite number).")
     if version == 1:
         return msgspec.structs.replace(result, **summarise(result.episodes, scoring) | {"metrics": result.metrics})
     return result
+
+
+def _numbers(result: Result) -> np.ndarray:
+    """All that scores are made from."""
+    scoring = result.scoring
+    if scoring.samples:
+        return np.concatenate(
+            [part.ravel() for samples in scoring.samples(result.episodes) for part in samples.values()]
+        )
+    return columns(result.episodes, scoring.keys + ([scoring.axis.key] if scoring.axis else []))
 
 
 def _from_version_1(data: dict[str, Any]) -> dict[str, Any]:

@@ -3,13 +3,15 @@
 import itertools
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from imagenav_gym.datasets import Episode, EpisodeSet
 from imagenav_gym.datasets.episodes import DIFFICULTIES
+from imagenav_gym.datasets.team_episodes import TRAJECTORIES
 
 
-def select_episodes(episodes: EpisodeSet, count: int | None = None) -> dict[int, Episode]:
-    """All episodes, or a fixed `count` spread evenly over scenes and difficulties, by index in ascending order."""
+def select_episodes(episodes: EpisodeSet, count: int | None = None) -> dict[int, Any]:
+    """All episodes, or a fixed `count` spread evenly over scenes and kinds, by index in ascending order."""
     if count is None:
         return dict(enumerate(episodes))
     return dict(sorted(itertools.islice(_scenes_in_turn(episodes), count), key=lambda pair: pair[0]))
@@ -32,13 +34,18 @@ def _scenes_in_turn(episodes: EpisodeSet) -> Iterator[tuple[int, Episode]]:
 
 
 def _rarest_first(shard: Sequence[Episode], offset: int, overall: Counter[str | None]) -> Iterator[tuple[int, Episode]]:
-    """Each time, the shard's next episode of the difficulty that has been taken least, overall and then from here."""
+    """Each time, the shard's next episode of the kind that has been taken least, overall and then from here."""
     remaining, here = list(range(len(shard))), Counter[str | None]()
     while remaining:
-        wanted = sorted(DIFFICULTIES, key=lambda name: (overall[name], here[name]))
-        matches = (index for name in wanted for index in remaining if shard[index].difficulty == name)
+        wanted = sorted((*DIFFICULTIES, *TRAJECTORIES), key=lambda name: (overall[name], here[name]))
+        matches = (index for name in wanted for index in remaining if _kind(shard[index]) == name)
         index = next(matches, remaining[0])
         remaining.remove(index)
         for counter in overall, here:
-            counter[shard[index].difficulty] += 1
+            counter[_kind(shard[index])] += 1
         yield offset + index, shard[index]
+
+
+def _kind(episode: Any) -> str | None:
+    """Its difficulty, or its leader's trajectory."""
+    return episode.difficulty or getattr(episode, "trajectory", None)

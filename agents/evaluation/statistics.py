@@ -1,10 +1,11 @@
-"""Means over episodes, with 95 % intervals from a bootstrap over scenes.
+"""Scores of episodes, with 95 % intervals from a bootstrap over scenes.
 
 Episodes of one scene succeed and fail together, so it is scenes that are drawn. The draws are fixed: equal rows give
 equal intervals, and two agents on the same episodes meet the same draws, which pairs them.
 """
 
 import functools
+import math
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -14,7 +15,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from agents.evaluation.scoring import Row, Scoring
+from agents.evaluation.pooling import parts, resample
+from agents.evaluation.scoring import Row, Samples, Scoring
+from imagenav_gym.envs.team.pose_measures import pool
 
 DRAWS = 2000
 STORED_DIGITS = 6
@@ -26,13 +29,13 @@ class Scores(msgspec.Struct, frozen=True):
     """Of some of a result's episodes."""
 
     episodes: int
-    metrics: dict[str, float]
+    metrics: dict[str, float]  # but for those that had nothing to measure
     intervals: dict[str, Interval]  # none for a single episode
 
 
 @dataclass(frozen=True)
 class Estimate:
-    means: np.ndarray  # (metrics,)
+    means: np.ndarray  # (metrics,): NaN where there was nothing to measure
     draws: np.ndarray | None  # (DRAWS, metrics): the means of each resample; None for a single episode
 
     def __sub__(self, other: "Estimate") -> "Estimate":
@@ -44,7 +47,10 @@ class Estimate:
     def intervals(self) -> list[Interval | None]:
         if self.draws is None:
             return [None] * len(self.means)
-        return [(low, high) for low, high in np.quantile(self.draws, [0.025, 0.975], axis=0).T.tolist()]
+        missing = np.isnan(self.draws)
+        quantile = np.nanquantile if missing.any() else np.quantile
+        bounds = quantile(np.where(missing.all(0), 0, self.draws), [0.025, 0.975], axis=0).T.tolist()
+        return [None if none else (low, high) for none, (low, high) in zip(missing.all(0), bounds, strict=True)]
 
 
 def columns(rows: Sequence[Row], keys: Sequence[str]) -> np.ndarray:
@@ -57,20 +63,42 @@ def estimate(values: np.ndarray, scenes: Sequence[str] | np.ndarray, runs_seed: 
 
     Several runs, such as the seeds of a recipe, are drawn too, by `runs_seed`. Within a single scene, episodes are.
     """
-    runs, episodes, _ = values.shape
     means = values.mean(axis=(0, 1))
-    if episodes == 1:
+    if len(scenes) == 1:
         return Estimate(means, None)
-    cluster = np.unique(scenes, return_inverse=True)[1]
-    if not cluster.any():
-        cluster = np.arange(episodes)
+    cluster = _clusters(scenes)
     sizes = np.bincount(cluster)
     sums = np.add.reduceat(values[:, cluster.argsort(kind="stable")], sizes.cumsum() - sizes, axis=1)
     weights = _weights(len(sizes), 0)
-    by_run = weights @ sums / (weights @ sizes)[:, None]
-    return Estimate(
-        means, by_run[0] if runs == 1 else np.einsum("dr,rdm->dm", _weights(runs, runs_seed) / runs, by_run)
-    )
+    return Estimate(means, _across_runs(weights @ sums / (weights @ sizes)[:, None], runs_seed))
+
+
+def estimate_pooled(
+    runs: Sequence[Sequence[Samples]], scenes: Sequence[str] | np.ndarray, scoring: Scoring, runs_seed: int = 1
+) -> Estimate:
+    """`estimate` for a task with samples. A run has those of each episode, once for each of its evaluations."""
+    cluster = _clusters(scenes)
+    weights = _weights(cluster.max() + 1, 0)
+    means, draws = np.empty((len(runs), len(scoring.metrics))), np.empty((len(runs), DRAWS, len(scoring.metrics)))
+    for number, run in enumerate(runs):
+        for position, metric in enumerate(scoring.metrics):
+            found = parts(run, metric)
+            samples = np.concatenate(found, dtype=float)
+            clusters = np.resize(cluster, len(run)).repeat([len(part) for part in found])
+            means[number, position] = pool(samples, metric.pooling)
+            draws[number, :, position] = resample(samples, clusters, weights, metric.pooling)
+    return Estimate(means.mean(0), _across_runs(draws, runs_seed) if len(scenes) > 1 else None)
+
+
+def _clusters(scenes: Sequence[str] | np.ndarray) -> np.ndarray:
+    """For each episode, the number of what is drawn."""
+    cluster = np.unique(scenes, return_inverse=True)[1]
+    return cluster if cluster.any() else np.arange(len(scenes))
+
+
+def _across_runs(draws: np.ndarray, seed: int) -> np.ndarray:
+    runs = len(draws)
+    return draws[0] if runs == 1 else np.einsum("dr,rdm->dm", _weights(runs, seed) / runs, draws)
 
 
 @functools.lru_cache(16)
@@ -79,14 +107,18 @@ def _weights(count: int, seed: int) -> np.ndarray:
     return np.random.RandomState(seed).multinomial(count, np.full(count, 1 / count), DRAWS).astype(float)
 
 
-def score(rows: Sequence[Row], scoring: Scoring) -> Scores:
-    found = estimate(columns(rows, scoring.keys)[None], [row.scene for row in rows])
+def score(rows: Sequence[Row], samples: Sequence[Samples], scoring: Scoring) -> Scores:
+    scenes = [row.scene for row in rows]
+    found = (
+        estimate_pooled([samples], scenes, scoring) if samples else estimate(columns(rows, scoring.keys)[None], scenes)
+    )
     intervals = {
         key: (round(interval[0], STORED_DIGITS), round(interval[1], STORED_DIGITS))
         for key, interval in zip(scoring.keys, found.intervals, strict=True)
         if interval
     }
-    return Scores(len(rows), dict(zip(scoring.keys, found.means.tolist(), strict=True)), intervals)
+    metrics = {key: mean for key, mean in zip(scoring.keys, found.means.tolist(), strict=True) if not math.isnan(mean)}
+    return Scores(len(rows), metrics, intervals)
 
 
 def group(rows: Sequence[Row], field: str, scoring: Scoring) -> dict[str, list[int]]:
@@ -105,9 +137,14 @@ def count_outcomes(rows: Sequence[Any], scoring: Scoring) -> dict[str, int]:
 
 def summarise(rows: Sequence[Row], scoring: Scoring) -> dict[str, Any]:
     """The fields of a result that follow from its rows."""
-    overall = score(rows, scoring)
+    samples = scoring.samples(rows) if scoring.samples else []
+
+    def part(members: Sequence[int]) -> Scores:
+        return score([rows[place] for place in members], samples and [samples[place] for place in members], scoring)
+
+    overall = score(rows, samples, scoring)
     groups = {
-        field: {name: score([rows[position] for position in members], scoring) for name, members in found.items()}
+        field: {name: part(members) for name, members in found.items()}
         for field in scoring.groups
         if (found := group(rows, field, scoring))
     }

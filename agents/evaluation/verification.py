@@ -10,17 +10,20 @@ import msgspec
 from agents.evaluation.evaluator import open_core
 from agents.evaluation.fingerprint import fingerprint
 from agents.evaluation.navigation import replay
+from agents.evaluation.packing import Packed
 from agents.evaluation.results import Result, close, read_result
 from agents.evaluation.selection import select_episodes
 from agents.evaluation.statistics import summarise
+from agents.evaluation.team_playing import replay_team
 from imagenav_gym.envs.core import ImageNavCore
+from imagenav_gym.envs.team.core import TeamCore
 from imagenav_gym.errors import ImageNavError
 
 PLACES = ("data_root", "scenes", "episodes", "up")  # the options that say where data lies
 CLAIMS = ("dataset", "split", "scenes", "generated", "protocol")  # of `env`
 
 
-def reopen(result: Result, places: Mapping[str, Any] | None = None) -> ImageNavCore:
+def reopen(result: Result, places: Mapping[str, Any] | None = None) -> Any:
     """The environment that a result was made in. Replays draw nothing, so its back end is not needed."""
     if others := sorted((places or {}).keys() - PLACES):
         raise ImageNavError(f"A result is replayed under its own {others[0]}. You can change: {', '.join(PLACES)}.")
@@ -53,12 +56,12 @@ def verify(
     with contextlib.closing(core):
         try:
             _check(result, core, on_progress)
-        except ImageNavError as error:
+        except (ImageNavError, ValueError) as error:  # the second from an array that cannot be unpacked
             raise ImageNavError(f"{path} is rejected: {str(error).rstrip('.')}.") from error
     return result
 
 
-def _check(result: Result, core: ImageNavCore, on_progress: Callable[[int, int], object]) -> None:
+def _check(result: Result, core: ImageNavCore | TeamCore, on_progress: Callable[[int, int], object]) -> None:
     env = core.describe()
     _same("task", result.task, core.task.name)
     _same("env", {key: result.env.get(key) for key in CLAIMS}, {key: env[key] for key in CLAIMS})
@@ -73,18 +76,26 @@ def _check(result: Result, core: ImageNavCore, on_progress: Callable[[int, int],
             cause = "A navmesh or scene differs" if part == "scenes" else "One was dropped or changed"
             raise ImageNavError(f"its {part} are not those here, by their fingerprint. {cause}")
 
-    rows = []
-    for row in result.episodes:
-        rows.append(replay(row, chosen[row.index], core.protocol, core.task.actions).row())
-        _same(f"{chosen[row.index]}:", row, rows[-1])
-        on_progress(len(rows), len(chosen))
-    for key, value in summarise(rows, result.scoring).items():
+    for done, row in enumerate(result.episodes, 1):
+        episode = chosen[row.index]
+        if isinstance(core, TeamCore):
+            _same(f"{episode}:", row, replay_team(row, episode, core.protocol))
+        else:
+            _same(f"{episode}:", row, replay(row, episode, core.protocol, core.task.actions).row())
+        on_progress(done, len(chosen))
+    for key, value in summarise(result.episodes, result.scoring).items():
         _same(key, getattr(result, key), value)
 
 
 def _same(name: str, stored: Any, found: Any) -> None:
     """Name the first value that differs."""
-    stored, found = msgspec.to_builtins(stored), msgspec.to_builtins(found)
+    if isinstance(stored, Packed) or isinstance(found, Packed):
+        if not (stored and found and stored.is_close(found)):
+            raise ImageNavError(f"{name} are not in the file what they are on replay")
+        return
+    stored, found = (
+        msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else value for value in (stored, found)
+    )
     if isinstance(stored, dict) and isinstance(found, dict):
         for key in found | stored:
             _same(f"{name} {key}", stored.get(key), found.get(key))

@@ -16,6 +16,7 @@ from imagenav_gym.files import replacing
 # Browsers play only 4:2:0 colour, which needs even sides.
 MP4 = "-vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -movflags +faststart"
 LOSSLESS = "-c:v libx264rgb -qp 0 -preset ultrafast"
+MOST_FPS = 50  # A GIF counts hundredths of a second, and browsers slow down a frame that has only one.
 
 
 def write_video(path: str | os.PathLike[str], frames: Iterable[np.ndarray], fps: float = 10) -> None:
@@ -23,8 +24,8 @@ def write_video(path: str | os.PathLike[str], frames: Iterable[np.ndarray], fps:
     suffix = Path(path).suffix.lower()
     if suffix not in (".mp4", ".gif"):
         raise ImageNavError(f"Cannot write the video {path}: its name must end in .mp4 or .gif.")
-    if not 0.1 <= fps <= 50:  # a GIF counts hundredths of a second, and browsers slow down a frame that has only one
-        raise ImageNavError(f"A video must have from 0.1 to 50 frames a second, not {fps}.")
+    if not 0.1 <= fps <= MOST_FPS:
+        raise ImageNavError(f"A video must have from 0.1 to {MOST_FPS} frames a second, not {fps}.")
     with replacing(path) as partial:
         # ffmpeg reads `%` and `:` in a name, so it works under names of ours.
         folder = partial.parent / "ffmpeg"

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from agents.evaluation.boards import Entry
 from agents.evaluation.statistics import Interval
 from zoo.tables import with_interval
@@ -30,6 +32,8 @@ def compare(one: Entry, other: Entry) -> list[Difference]:
         ahead, behind = ((side * sign * gaps[:, position] > 1e-9).sum() for side in (1, -1))
         verdict += f" (ahead in {ahead} episodes, behind in {behind})"
         differences.append(
-            Difference(metric.title, mean, interval, with_interval(metric, mean, interval, "+"), verdict)
+            Difference(
+                metric.title, float(np.nan_to_num(mean)), interval, with_interval(metric, mean, interval, "+"), verdict
+            )
         )
     return differences

@@ -17,13 +17,12 @@ from zoo.leaderboard.charts import Chart, make_charts
 from zoo.leaderboard.comparison import compare
 from zoo.leaderboard.paths import Picture, draw_paths
 from zoo.leaderboard.published import WARNING, published_for
-from zoo.leaderboard.text import short_count
+from zoo.leaderboard.text import FEATURED, short_count
 from zoo.tables import printable
 
 log = logging.getLogger("imagenav_gym")
 
 # A board's table has all its entries. These limits keep the rest legible, and the page quick to make and to open.
-FEATURED = 8  # a board's best so many are charted, broken down and drawn; page.css has as many colours
 COMPARED = 16
 MOST_GROUPS = 24
 MOST_DRAWN = 24  # entries on the whole page

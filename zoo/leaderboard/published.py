@@ -9,7 +9,7 @@ from agents.evaluation.boards import Board
 from agents.evaluation.results import SCORINGS
 
 WARNING = (
-    "Not reproduced here. These were measured by others, in Habitat, on scanned scenes and under protocols of their"
+    "Not reproduced here. These were measured by others, on scanned scenes or real robots, under protocols of their"
     " own. They cannot be compared with the boards above, nor with each other where the protocols differ."
 )
 
@@ -39,7 +39,7 @@ class Published(msgspec.Struct, frozen=True):
         for row in self.figures:
             scores = [one.format(row.metrics[one.key]) if one.key in row.metrics else "–" for one in metrics]
             rows.append([row.method, *scores, row.steps, row.protocol, row.source])
-        return ["Method", *(one.title for one in metrics), "Training steps", "Protocol", "Source"], rows
+        return ["Method", *(one.label for one in metrics), "Training steps", "Protocol", "Source"], rows
 
 
 def published_for(boards: Sequence[Board]) -> list[Published]:

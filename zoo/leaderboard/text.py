@@ -3,12 +3,15 @@
 import csv
 import html
 import io
+import math
 import re
 from collections.abc import Sequence
 
 from agents.evaluation.boards import Board
 from zoo.leaderboard.published import WARNING, published_for
 from zoo.tables import print_table, printable, with_interval
+
+FEATURED = 8  # a board's best so many are charted, broken down and drawn; page.css has as many colours
 
 
 def rules(board: Board) -> str:
@@ -25,12 +28,23 @@ def short_count(count: int | None) -> str:
 def table(board: Board) -> tuple[list[str], list[list[str]]]:
     """A header and rows. Only the headline metrics have their intervals."""
     scoring, rows = board.scoring, []
+    columns = scoring.metrics[: scoring.columns]
     for rank, entry in zip(board.ranks, board.entries, strict=True):
         intervals = entry.overall.intervals[: scoring.headlines] + [None] * len(scoring.metrics)
-        scores = map(with_interval, scoring.metrics, entry.overall.means, intervals)
+        scores = map(with_interval, columns, entry.overall.means, intervals)
         name = f"{entry.name} [{'; '.join(entry.notes)}]" if entry.notes else entry.name
         rows.append([name, str(rank or "–"), *scores, str(entry.runs), short_count(entry.training_steps)])
-    return ["Agent", "Rank", *(metric.title for metric in scoring.metrics), "Runs", "Training steps"], rows
+    return ["Agent", "Rank", *(metric.title for metric in columns), "Runs", "Training steps"], rows
+
+
+def details(board: Board) -> tuple[list[str], list[list[str]]]:
+    """A header, and a row for each metric that `table` has no column for."""
+    metrics, entries = board.scoring.metrics, board.entries[:FEATURED]
+    rows = [
+        [metric.label, *(with_interval(metric, e.overall.means[place], e.overall.intervals[place]) for e in entries)]
+        for place, metric in list(enumerate(metrics))[board.scoring.columns or len(metrics) :]
+    ]
+    return ["Measure", *(entry.name for entry in entries)], rows
 
 
 def print_boards(boards: Sequence[Board]) -> None:
@@ -45,7 +59,7 @@ def as_markdown(boards: Sequence[Board]) -> str:
     for number, board in enumerate(boards, 1):
         parts += [f"## Board {number}: {_escaped(board.title)}", _escaped(board.description)]
         parts += [
-            _markdown_table(*table(board)),
+            *(_markdown_table(header, rows) for header, rows in (table(board), details(board)) if rows),
             _escaped(f"Protocol: {rules(board)}. Fingerprint: {board.fingerprint}."),
         ]
     if published := published_for(boards):
@@ -56,7 +70,8 @@ def as_markdown(boards: Sequence[Board]) -> str:
 
 
 def _markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *([_escaped(cell) for cell in row] for row in rows)]
+    lines = [[_escaped(cell) for cell in row] for row in (header, *rows)]
+    lines.insert(1, ["---", *["--:"] * (len(header) - 1)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
@@ -77,7 +92,11 @@ def as_csv(boards: Sequence[Board]) -> str:
                 board.scoring.keys, entry.overall.means, entry.overall.intervals, strict=True
             ):
                 low, high = (round(bound, 6) for bound in interval) if interval else (None, None)
-                row |= {key: round(float(mean), 6), f"{key}_low": low, f"{key}_high": high}
+                row |= {
+                    key: None if math.isnan(mean) else round(float(mean), 6),
+                    f"{key}_low": low,
+                    f"{key}_high": high,
+                }
             row |= {f"share_{name}": round(share, 6) for name, share in entry.outcomes.items()}
             row |= {
                 "runs": entry.runs,

@@ -41,6 +41,10 @@ class TeamAttempt(ABC):
         self._sense()
         return float(self.rewards.sum()) / (self.protocol.robots - self.first_actor)
 
+    def heard(self) -> np.ndarray:
+        """(N, N) bool: robot i holds a message from another, j."""
+        return (self.ages >= 0) & ~np.eye(self.protocol.robots, dtype=bool)
+
     def observation(self) -> dict[str, np.ndarray]:
         """All but the frames."""
         return {"ages": self.ages}

@@ -98,6 +98,12 @@ class TeamCore(Batch[Any]):
         return self.dataset.describe() | {"protocol": dataclasses.asdict(self.protocol), "backend": self.backend}
 
 
+def begin_attempt(episode: TeamEpisode, protocol: TeamProtocol) -> Any:
+    """An episode's first state, apart from any core. It needs the navmesh alone."""
+    kind = FormationAttempt if episode.trajectory else LocalizationAttempt
+    return kind(episode, episode.source.navmesh(*protocol.body), protocol)
+
+
 def pick(actions: Any, index: Any) -> Any:
     """Index an array, or each array of a dictionary."""
     return {key: value[index] for key, value in actions.items()} if isinstance(actions, dict) else actions[index]

@@ -41,7 +41,6 @@ class LocalizationAttempt(TeamAttempt):
             for start, yaw in zip(starts, yaws.tolist(), strict=True)
         ]
         self._floor = Floor(navmesh, starts[0])
-        self._others = ~np.eye(protocol.robots, dtype=bool)
         self._history: list[tuple[np.ndarray, ...]] = []
         self._overlaps: list[np.ndarray] = []
 
@@ -62,6 +61,12 @@ class LocalizationAttempt(TeamAttempt):
         """(N, 60, 60) bool, now."""
         return self._floor.maps(self.positions, self.yaws)
 
+    def skip(self) -> None:
+        """A step at which nothing is scored."""
+        self.steps += 1
+        self._move()
+        self._sense()
+
     def scored_pairs(self) -> ScoredPairs:
         """Every estimate so far of a robot whose message was held."""
         *columns, scored = map(np.array, zip(*self._history, strict=True))
@@ -72,18 +77,21 @@ class LocalizationAttempt(TeamAttempt):
         return np.reshape(self._overlaps, (-1, 2))
 
     def measures(self) -> dict[str, float]:
-        return pose_measures(self.scored_pairs()) | map_measures(self.map_overlaps()) if self.steps else {}
+        return pose_measures(self.scored_pairs()) | map_measures(self.map_overlaps()) if self._history else {}
 
     def _advance(self, action: Any) -> np.ndarray:
         estimates = action
         if isinstance(action, Mapping):
             estimates = action["poses"]
             self._overlaps.append(map_overlap(action["maps"], self.true_maps()))
-        truth, scored = self.true_poses(), self._others & (self.ages >= 0)
+        truth, scored = self.true_poses(), self.heard()
         self._history.append((estimates, *truth, visible_pairs(self.yaws), scored))
+        self._move()
+        return (pose_reward(estimates, *truth) * scored).sum(1) / np.maximum(scored.sum(1), 1)
+
+    def _move(self) -> None:
         positions, yaws = zip(*map(next, self._roams), strict=True)
         self.positions, self.yaws = np.array(positions), np.array(yaws)
-        return (pose_reward(estimates, *truth) * scored).sum(1) / np.maximum(scored.sum(1), 1)
 
 
 def _roam(

@@ -6,7 +6,7 @@ rotation, which counts as 180° wrong.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ WORST_LIKELIHOOD = -5.0
 AUC_LIMITS = (20, 45, 90)  # degrees
 DEFAULT_THRESHOLD = 0.75  # m²
 TINY = 1e-300
+
+Pooling = Literal["mean", "median", "gap"]  # A gap's samples are rows: it is the mean size of their columns' means.
 
 
 class ScoredPairs(NamedTuple):
@@ -54,7 +56,7 @@ def pose_errors(pairs: ScoredPairs) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
 def auc(errors: np.ndarray, limit: float) -> float:
     """The area, from 0 to 1, under the share of errors below x, for x from 0 to `limit`."""
-    return float(np.maximum(1 - errors / limit, 0).mean())
+    return float(_areas(errors, limit).mean())
 
 
 def choose_threshold(pairs: ScoredPairs) -> float:
@@ -68,6 +70,17 @@ def pose_measures(pairs: ScoredPairs, threshold: float = DEFAULT_THRESHOLD) -> d
 
     A measure of no pairs is left out.
     """
+    measures = {}
+    for key, samples in pose_samples(pairs, threshold).items():
+        if key.startswith("share"):
+            measures[key.replace("share", "pairs")] = float(samples.sum())
+        elif len(samples):
+            measures[key] = pool(samples, "median" if "error" in key else "gap" if "calibration" in key else "mean")
+    return measures
+
+
+def pose_samples(pairs: ScoredPairs, threshold: float = DEFAULT_THRESHOLD) -> dict[str, np.ndarray]:
+    """For each measure, its value for each pair that counts. `share_visible` and the like say which those are."""
     position, rotation, direction = pose_errors(pairs)
     subsets = {
         "": np.ones(len(position), bool),
@@ -75,15 +88,22 @@ def pose_measures(pairs: ScoredPairs, threshold: float = DEFAULT_THRESHOLD) -> d
         "_invisible": ~pairs.visible,
         "_filtered": ~pairs.visible & (_position_variance(pairs) < threshold),
     }
-    measures = {}
+    values = {"position_error": position, "rotation_error": rotation}
+    values |= {f"auc{limit}": _areas(np.maximum(rotation, direction), limit) for limit in AUC_LIMITS}
+    samples = {}
     for name, chosen in subsets.items():
-        measures[f"pairs{name}"] = float(chosen.sum())
-        if chosen.any():
-            measures[f"position_error{name}"] = float(np.median(position[chosen]))
-            measures[f"rotation_error{name}"] = float(np.median(rotation[chosen]))
-            worst = np.maximum(rotation[chosen], direction[chosen])
-            measures |= {f"auc{limit}{name}": auc(worst, limit) for limit in AUC_LIMITS}
-    return measures | _calibration(pairs) if len(position) else measures
+        samples |= {f"share{name}": chosen} | {key + name: value[chosen] for key, value in values.items()}
+    return samples | _calibration(pairs)
+
+
+def pool(samples: np.ndarray, pooling: Pooling) -> float:
+    """One measure from its samples, or NaN if there are none."""
+    if not len(samples):
+        return np.nan
+    if pooling == "median":
+        return float(np.median(samples))
+    means = samples.mean(0)
+    return float(np.abs(means).mean() if pooling == "gap" else means)
 
 
 def map_overlap(predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
@@ -118,15 +138,19 @@ def _squared_errors(
     return squares, np.minimum(np.maximum(estimates[..., VARIANCES], MIN_VARIANCE), MAX_VARIANCE)
 
 
-def _calibration(pairs: ScoredPairs) -> dict[str, float]:
-    """How often errors lie in the Gaussian's 95 % interval, and the mean gap to the promised share at 10 to 90 %."""
+def _areas(errors: np.ndarray, limit: float) -> np.ndarray:
+    return np.maximum(1 - errors / limit, 0)
+
+
+def _calibration(pairs: ScoredPairs) -> dict[str, np.ndarray]:
+    """Whether errors lie in the Gaussian's 95 % interval, and the same less the promised share at 10 to 90 %."""
     from scipy.special import erfinv  # slow to import
 
     squares, variances = _squared_errors(*pairs[:3])
     levels = np.append(np.arange(1, 10) / 10, 0.95)
-    inside = np.array([(squares <= bound * variances).mean(0) for bound in 2 * erfinv(levels) ** 2])
-    measures = {"log_likelihood": float(log_likelihood(*pairs[:3]).mean())}
+    inside = squares[..., None] <= 2 * erfinv(levels) ** 2 * variances[..., None]  # (P, 4, levels)
+    samples = {"log_likelihood": log_likelihood(*pairs[:3])}
     for name, shares in ("position", inside[:, :3].mean(1)), ("rotation", inside[:, 3]):
-        measures[f"{name}_coverage"] = float(shares[-1])
-        measures[f"{name}_calibration"] = float(np.abs(shares - levels)[:-1].mean())
-    return measures
+        samples[f"{name}_coverage"] = shares[:, -1]
+        samples[f"{name}_calibration"] = (shares - levels)[:, :-1]
+    return samples
