@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from agents.evaluation.localization import scored_steps
 from agents.evaluation.packing import Packed
 from agents.evaluation.pooling import resample
 from agents.evaluation.results import read_result, write_result
+from agents.evaluation.selection import select_episodes
 from agents.evaluation.statistics import estimate_pooled, summarise
 from agents.evaluation.verification import verify
 from imagenav_gym import ImageNavError, make_team_core
@@ -80,7 +82,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def covisnet(tmp_path_factory):
     stages = {"pose": {"n_groups": 2, "n_epochs": 1, "batch_size": 2, "val_groups": 1}}
-    return run(tmp_path_factory.mktemp("pose"), "covisnet-nano", stages=stages)
+    return run(tmp_path_factory.mktemp("pose"), "covisnet-nano", kind="transformer", stages=stages)
 
 
 def test_scores_are_the_environments_own_pooled_over_the_scored_steps_of_all_episodes(folder):
@@ -104,9 +106,9 @@ def test_scores_are_the_environments_own_pooled_over_the_scored_steps_of_all_epi
 @pytest.mark.parametrize(("pooling", "shape"), [("median", (41,)), ("mean", (41,)), ("gap", (41, 3))])
 def test_a_resample_scores_as_its_samples_written_out(pooling, shape):
     rng = np.random.default_rng(0)
-    samples, clusters, weights = rng.normal(size=shape), np.arange(41) % 4, np.array([[2, 0, 1, 0, 2], [1, 3, 0, 1, 0]])
-    weights = np.vstack([weights[:1] * [1.5, 1, 2, 1, 1], weights[1:], [0, 0, 0, 0, 5]])  # odd counts, and none
-    expected = [pool(samples.repeat(row[clusters].astype(int), 0), pooling) for row in weights]
+    samples, clusters, weights = rng.normal(size=shape), np.arange(41) % 4, np.zeros((3, 5), int)
+    weights[:] = [3, 0, 2, 0, 2], [1, 3, 0, 1, 0], [0, 0, 0, 0, 5]  # odd numbers of samples, and none
+    expected = [pool(samples.repeat(row[clusters], 0), pooling) for row in weights]
     assert resample(samples, clusters, weights, pooling) == pytest.approx(expected, nan_ok=True)
 
 
@@ -146,6 +148,12 @@ def test_rows_depend_on_neither_n_envs_nor_order_and_an_evaluation_resumes(folde
     evaluate(*arguments, n_envs=5, output=tmp_path / "drunk.json", on_progress=lambda done, _: progress.append(done))
     assert progress == [1, 2] and (tmp_path / "drunk.json").read_bytes() == (folder / "drunk.json").read_bytes()
     assert evaluate(*arguments, seed=1).episodes != read_result(folder / "drunk.json").episodes
+
+
+def test_a_subset_takes_the_trajectories_in_turn():
+    chosen = select_episodes(make_team_core(FORMATION, split="val").episodes, 18).values()
+    assert set(Counter(episode.trajectory for episode in chosen).values()) == {6}
+    assert len({episode.source for episode in chosen}) == 18
 
 
 def test_honest_results_verify(folder):
@@ -251,7 +259,7 @@ def test_a_covisnet_plays_both_tasks_and_its_map_modes_change_only_the_maps(covi
 
 
 def test_a_ppo_follower_is_scored_and_verified(covisnet, tmp_path):
-    follower = run(tmp_path, "covisnet-formation", "--pretrained", covisnet, stages={"ppo": PPO})
+    follower = run(tmp_path, "covisnet-formation", "--pretrained", covisnet, kind="transformer", stages={"ppo": PPO})
     result = evaluate(follower, None, SMALL | {"max_steps": 3}, episodes=1, output=tmp_path / "ppo.json")
     assert result.task == "Formation" and result.episodes[0].actions.array().any() and verify(tmp_path / "ppo.json")
     with pytest.raises(ImageNavError, match="estimates no poses"):

@@ -19,7 +19,7 @@ from imagenav_gym.envs.team.pose_measures import POSITION, ROTATION
 class MapMode(Localizer):
     """For one team. The poses that it reports are the network's in either `mode`.
 
-    With "none", only a network that was trained without poses can use its neighbours. Any other maps alone.
+    With "none", a network maps alone, unless it was trained without poses: that one ignores any that it is given.
     """
 
     def __init__(self, robot: Robot, core: TeamCore, mode: str) -> None:
@@ -35,6 +35,6 @@ class MapMode(Localizer):
         held = [self._inbox.read(0, peer, age) for peer, age in zip(peers, ages[0, robots, peers], strict=True)]
         true = self._truth.act(observations, episode_starts)["poses"][0, robots, peers]
         told, receivers = (torch.from_numpy(values).to(own.device) for values in (true, robots))
-        poses = Poses.exact(told[:, POSITION], told[:, ROTATION])  # A network trained without poses ignores them.
+        poses = Poses.exact(told[:, POSITION], told[:, ROTATION])
         maps = self.robot.network.maps(own, torch.stack(held) if held else own[:0], poses, receivers)
         return {"poses": estimates, "maps": maps.sigmoid().cpu().numpy()[None]}

@@ -14,7 +14,10 @@ SMALLEST_GAP = 1e-4
 
 
 class Packed(msgspec.Struct, frozen=True, gc=False):
-    """`data` is zlib's: of the bits, or of all lowest bytes, then all the next, which compresses best."""
+    """`data` is zlib's, of bytes in the order that compresses best.
+
+    Floats give all their lowest bytes, then all the next. Tables of bool give strips of 8 columns, a byte for each row.
+    """
 
     kind: Kind
     shape: tuple[Annotated[int, msgspec.Meta(ge=0, le=10**8)], ...]
@@ -23,7 +26,7 @@ class Packed(msgspec.Struct, frozen=True, gc=False):
     @classmethod
     def of(cls, values: ArrayLike, kind: Kind) -> Self:
         array = np.ascontiguousarray(values, np.dtype(kind).newbyteorder("<"))
-        planes = np.packbits(array) if kind == "bool" else array.reshape(-1, 1).view(np.uint8).T
+        planes = np.packbits(array, axis=-1).mT if kind == "bool" else array.reshape(-1, 1).view(np.uint8).T
         return cls(kind, array.shape, zlib.compress(planes.tobytes(), 9))
 
     def array(self) -> np.ndarray:
@@ -34,7 +37,9 @@ class Packed(msgspec.Struct, frozen=True, gc=False):
         except zlib.error as error:
             raise ValueError(f"an array cannot be unpacked: {error}") from error
         if self.kind == "bool":
-            return np.unpackbits(planes)[:count].reshape(self.shape).astype(bool)
+            *tables, rows, columns = self.shape
+            strips = planes.reshape(*tables, -(-columns // 8), rows)
+            return np.unpackbits(strips.mT, axis=-1, count=columns).astype(bool)
         values = planes.reshape(dtype.itemsize, count).T.copy().view(dtype).reshape(self.shape).astype(np.float32)
         if not np.isfinite(values).all():
             raise ValueError("an array holds NaN or infinity")

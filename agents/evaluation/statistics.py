@@ -4,6 +4,7 @@ Episodes of one scene succeed and fail together, so it is scenes that are drawn.
 equal intervals, and two agents on the same episodes meet the same draws, which pairs them.
 """
 
+import dataclasses
 import functools
 import math
 import operator
@@ -138,9 +139,10 @@ def count_outcomes(rows: Sequence[Any], scoring: Scoring) -> dict[str, int]:
 def summarise(rows: Sequence[Row], scoring: Scoring) -> dict[str, Any]:
     """The fields of a result that follow from its rows."""
     samples = scoring.samples(rows) if scoring.samples else []
+    brief = dataclasses.replace(scoring, metrics=scoring.metrics[: scoring.columns])
 
     def part(members: Sequence[int]) -> Scores:
-        return score([rows[place] for place in members], samples and [samples[place] for place in members], scoring)
+        return score([rows[place] for place in members], samples and [samples[place] for place in members], brief)
 
     overall = score(rows, samples, scoring)
     groups = {
