@@ -82,7 +82,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def covisnet(tmp_path_factory):
     stages = {"pose": {"n_groups": 2, "n_epochs": 1, "batch_size": 2, "val_groups": 1}}
-    return run(tmp_path_factory.mktemp("pose"), "covisnet-nano", kind="transformer", stages=stages)
+    return run(tmp_path_factory.mktemp("pose"), "covisnet-nano", stages=stages)
 
 
 def test_scores_are_the_environments_own_pooled_over_the_scored_steps_of_all_episodes(folder):
@@ -259,7 +259,7 @@ def test_a_covisnet_plays_both_tasks_and_its_map_modes_change_only_the_maps(covi
 
 
 def test_a_ppo_follower_is_scored_and_verified(covisnet, tmp_path):
-    follower = run(tmp_path, "covisnet-formation", "--pretrained", covisnet, kind="transformer", stages={"ppo": PPO})
+    follower = run(tmp_path, "covisnet-formation", "--pretrained", covisnet, stages={"ppo": PPO})
     result = evaluate(follower, None, SMALL | {"max_steps": 3}, episodes=1, output=tmp_path / "ppo.json")
     assert result.task == "Formation" and result.episodes[0].actions.array().any() and verify(tmp_path / "ppo.json")
     with pytest.raises(ImageNavError, match="estimates no poses"):
