@@ -6,6 +6,7 @@ import math
 import sys
 from collections import Counter
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -30,6 +31,7 @@ from tests.test_videos import read_video
 from zoo import enjoy
 from zoo import evaluate as evaluate_command
 from zoo.leaderboard import __main__ as leaderboard
+from zoo.recipes import load_recipe
 
 LOCALIZATION, FORMATION = "RelativeLocalization-Houses-v0", "Formation-Houses-v0"
 SMALL = {"scenes": [7], "episodes_per_scene": 2, "width": 56, "height": 56, "max_steps": 9, "robots": 3}
@@ -82,7 +84,7 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def covisnet(tmp_path_factory):
     stages = {"pose": {"n_groups": 2, "n_epochs": 1, "batch_size": 2, "val_groups": 1}}
-    return run(tmp_path_factory.mktemp("pose"), "covisnet-nano", stages=stages)
+    return run(tmp_path_factory.mktemp("pose"), "covisnet", kind="transformer", stages=stages)
 
 
 def test_scores_are_the_environments_own_pooled_over_the_scored_steps_of_all_episodes(folder):
@@ -259,7 +261,9 @@ def test_a_covisnet_plays_both_tasks_and_its_map_modes_change_only_the_maps(covi
 
 
 def test_a_ppo_follower_is_scored_and_verified(covisnet, tmp_path):
-    follower = run(tmp_path, "covisnet-formation", "--pretrained", covisnet, stages={"ppo": PPO})
+    stages = {"pose": None, "ppo": msgspec.to_builtins(load_recipe("covisnet-formation").stages.ppo) | PPO}
+    task = {"env": FORMATION, "env_kwargs": SMALL | {"protocol": "formation"}, "stages": stages}
+    follower = run(tmp_path, "covisnet", "--pretrained", covisnet, kind="transformer", **task)
     result = evaluate(follower, None, SMALL | {"max_steps": 3}, episodes=1, output=tmp_path / "ppo.json")
     assert result.task == "Formation" and result.episodes[0].actions.array().any() and verify(tmp_path / "ppo.json")
     with pytest.raises(ImageNavError, match="estimates no poses"):
