@@ -108,8 +108,8 @@ def test_scores_are_the_environments_own_pooled_over_the_scored_steps_of_all_epi
 @pytest.mark.parametrize(("pooling", "shape"), [("median", (41,)), ("mean", (41,)), ("gap", (41, 3))])
 def test_a_resample_scores_as_its_samples_written_out(pooling, shape):
     rng = np.random.default_rng(0)
-    samples, clusters, weights = rng.normal(size=shape), np.arange(41) % 4, np.zeros((3, 5), int)
-    weights[:] = [3, 0, 2, 0, 2], [1, 3, 0, 1, 0], [0, 0, 0, 0, 5]  # odd numbers of samples, and none
+    samples, clusters, weights = rng.normal(size=shape), np.arange(41) % 4, rng.integers(3, size=(20, 5))
+    weights[0, :4] = 0  # no samples
     expected = [pool(samples.repeat(row[clusters], 0), pooling) for row in weights]
     assert resample(samples, clusters, weights, pooling) == pytest.approx(expected, nan_ok=True)
 
@@ -159,7 +159,7 @@ def test_a_subset_takes_the_trajectories_in_turn():
 
 
 def test_honest_results_verify(folder):
-    for path in *folder.glob("*.json"), *DATA.glob("result_v2_*.json"):
+    for path in *folder.glob("*.json"), DATA / "result_v2_localization.json", DATA / "result_v2_formation.json":
         assert verify(path).episodes == read_scored(path).result.episodes
 
 
