@@ -159,7 +159,7 @@ def _schedule(settings: RolloutSettings, start: float) -> LinearSchedule:
 
 def _open_envs(learner: Learner, settings: RolloutSettings, tensors: bool = False, **changes: Any) -> VecEnv:
     recipe, ranks = learner.recipe, learner.ranks
-    options = recipe.env_kwargs | changes | {"part": (ranks.rank, ranks.size)}
+    options: dict[str, Any] = recipe.env_kwargs | changes | {"part": (ranks.rank, ranks.size)}
     if settings.imagined and not learner.network.reads_senses:
         raise ImageNavError("Only an agent that `reads: senses` can train on imagined ones. Set imagined to false.")
     if settings.imagined:
