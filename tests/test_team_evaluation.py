@@ -249,7 +249,7 @@ def test_a_covisnet_plays_both_tasks_and_its_map_modes_change_only_the_maps(covi
     assert [result.privileged for result in results] == [False, False, True]
     assert len({result.episodes[0].estimates for result in results}) == 1
     assert len({result.episodes[0].maps for result in results}) > 1
-    assert results[0].trained_on_split and not results[0].own_protocol
+    assert results[0].trained_on_split and not results[0].own_protocol and results[0].training_steps is None
     driven = evaluate(covisnet, FORMATION, {"scenes": [7], "max_steps": 2}, episodes=1)
     assert (driven.env["protocol"]["robots"], driven.env["protocol"]["width"], driven.own_protocol) == (3, 56, {})
     for env_id, options, cause in (
@@ -290,7 +290,9 @@ def test_the_commands_print_and_write_boards_with_published_figures_apart(folder
     assert float(rows["Noisy"]["auc90_visible_low"]) == stored.intervals["auc90_visible"][0]
     for name in "index.html", "leaderboard.md":
         boards, published = (tmp_path / name).read_text().rsplit("Published figures", 1)
-        assert "Filtered: Position, m" in boards and "CoViS-Net" not in boards and "CoViS-Net, S=128" in published
+        assert (
+            "Filtered: Median position, m" in boards and "CoViS-Net" not in boards and "CoViS-Net, S=128" in published
+        )
         assert "NaN," not in boards and ">nan" not in boards
 
 

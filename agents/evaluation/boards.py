@@ -115,8 +115,8 @@ class Board:
 
     @property
     def protocol_name(self) -> str:
-        """The nearest preset, and how the rules differ from it."""
-        rules = self.result.env["protocol"]
+        """The nearest preset, and how the rules differ from it. Maps are on in an evaluation, so they go unsaid."""
+        rules = {key: value for key, value in self.result.env["protocol"].items() if (key, value) != ("maps", True)}
         changes = {
             name: [f"{key}:{value}" for key, value in rules.items() if dataclasses.asdict(preset).get(key) != value]
             for name, preset in (TEAM_PRESETS if self.result.task in TEAM_TASKS else PRESETS).items()

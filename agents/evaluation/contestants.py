@@ -150,6 +150,7 @@ def _loaded(source: str, device: str, kwargs: Mapping[str, Any]) -> Contestant:
     is_shipped = source in shipped_names() or not Path(source).expanduser().exists()
     path = Path(getattr(agent, "path", PRETRAINED / source if is_shipped else source)).expanduser()
     file = path / CHECKPOINT if path.is_dir() else path
+    supervised = isinstance(agent.protocol, TeamProtocol) and not agent.steps  # it took no steps in an environment
     env_kwargs = dict(agent.env_kwargs)
     if env_kwargs.get("backend", "cpu") in RAY_CASTERS:
         env_kwargs["backend"] = choose_backend(choose_device(device))
@@ -172,7 +173,7 @@ def _loaded(source: str, device: str, kwargs: Mapping[str, Any]) -> Contestant:
         sha256=file_digest(file) if file.is_file() else None,
         recipe=_recipe_digest(header) if header and header.recipe else None,
         training_seed=header.seed if header else None,
-        training_steps=agent.steps,
+        training_steps=None if supervised else agent.steps,
         training_data=header.data if header else {},
     )
 

@@ -77,8 +77,8 @@ def _gap(key: str, title: str) -> Metric:
 
 
 BY_SUBSET = (
-    Metric("position_error", "Position, m", 3, higher_is_better=False, pooling="median"),
-    Metric("rotation_error", "Rotation, °", 1, higher_is_better=False, pooling="median"),
+    Metric("position_error", "Median position, m", 3, higher_is_better=False, pooling="median"),
+    Metric("rotation_error", "Median rotation, °", 1, higher_is_better=False, pooling="median"),
     *(_percent(f"auc{limit}", f"AUC {limit}° %") for limit in AUC_LIMITS),
 )
 LOCALIZATION_SCORING = Scoring(
