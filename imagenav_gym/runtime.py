@@ -17,13 +17,14 @@ import platformdirs
 from numba.core import event
 
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def cache_root() -> Path:
     """The folder of everything that can be rebuilt: `$IMAGENAV_CACHE`, else the user's cache folder."""
-    return Path(os.environ.get("IMAGENAV_CACHE") or platformdirs.user_cache_dir("imagenav-gym"))
+    return Path(os.environ.get("IMAGENAV_CACHE") or platformdirs.user_cache_dir("imagenav-gym")).expanduser()
 
 
 def bytes_allowed(variable: str, default: float) -> float:
@@ -51,12 +52,9 @@ def kernel(function: Function, constants: ModuleType | None = None, **options: A
     A kernel may therefore call only kernels of its own folder, and names a module of `constants` that lies elsewhere.
     """
     key = "-".join(source_hash(Path(inspect.getfile(code)).parent) for code in (function, constants) if code)
-    default = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(cache_root() / "kernels" / key)
-    try:
-        return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy", **options))
-    finally:
-        numba.config.CACHE_DIR = default
+    compiled = numba.njit(function, nogil=True, error_model="numpy", **options)
+    compiled._cache = KernelCache(function, cache_root() / "kernels" / key)
+    return cast(Function, compiled)
 
 
 class _FirstCompilation(event.Listener):

@@ -20,10 +20,10 @@ from filelock import FileLock
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.files import replacing
-from imagenav_gym.runtime import cache_root
+from imagenav_gym.runtime import bytes_allowed, cache_root
 
 FORMAT_VERSION = 2  # part of every entry's name, so that a release never opens another's
-DEFAULT_DISK_GB = 20.0
+DEFAULT_DISK_BYTES = 20e9
 KEPT_ENTRIES = 32  # at most this many stay mapped when nothing uses them, each holding a file descriptor,
 KEPT_BYTES = 2e9  # and at most this much
 CHUNK_BYTES = 1 << 18
@@ -48,7 +48,7 @@ def cached(key: tuple[object, ...], build: Callable[[], np.ndarray]) -> np.ndarr
             stack.enter_context(FileLock(cache_root() / "locks" / f"{key[0]}-{name[:2]}"))
         if (array := _read(path)) is not None:
             return array
-        built, room = build(), _disk_bytes()
+        built, room = build(), bytes_allowed("IMAGENAV_CACHE_GB", DEFAULT_DISK_BYTES)
         try:
             _write(path, built, room)
         except ImageNavError as error:
@@ -111,14 +111,6 @@ def _mapped(stamp: Stamp) -> np.ndarray:
             _kept.pop(other, None)
     _kept[stamp] = array
     return array
-
-
-def _disk_bytes() -> float:
-    text = os.environ.get("IMAGENAV_CACHE_GB") or DEFAULT_DISK_GB
-    with contextlib.suppress(ValueError):
-        if float(text) >= 0:
-            return float(text) * 1e9
-    raise ImageNavError(f"$IMAGENAV_CACHE_GB must be a number of gigabytes, such as 20, not {text!r}.")
 
 
 def _write(path: Path, array: np.ndarray, room: float) -> None:
