@@ -1,0 +1,97 @@
+agent:
+  model: debit
+  size: nano
+  covisnet: null
+  hidden_size: 128
+  reads: senses
+  adapters: false
+  freeze: true
+env: ImageNav-Houses-v0
+env_kwargs: {}
+precision: auto
+stages:
+  croco: null
+  rpev:
+    time_share: 12.0
+    micro_batch_size: null
+    n_pairs: 2000000
+    batch_size: 32
+    optimizer: muon
+    learning_rate: 0.003
+    weight_decay: 0.01
+    warmup: 0.02
+    decay: linear
+    max_grad_norm: 1.0
+    val_pairs: 2048
+    scene_sets: []
+    scene_weights: null
+    dense: true
+    visible_share: null
+    lookalikes: 2
+    vary_goal_camera: false
+  pose: null
+  dagger:
+    time_share: 0.3
+    micro_batch_size: null
+    n_timesteps: 400000
+    n_envs: 128
+    n_steps: 32
+    n_minibatches: 8
+    n_epochs: 1
+    learning_rate: 0.002
+    linear_decay: true
+    gamma: 0.99
+    gae_lambda: 0.95
+    vf_coef: 0.05
+    max_grad_norm: 1.0
+    imagined: true
+    exploration: 0.03
+    teacher: oracle
+    teacher_until: 0.5
+  practice:
+    time_share: 7.0
+    micro_batch_size: null
+    n_timesteps: 50000000
+    n_envs: 128
+    n_steps: 64
+    n_minibatches: 8
+    n_epochs: 2
+    learning_rate: 0.0008
+    linear_decay: true
+    gamma: 0.99
+    gae_lambda: 0.95
+    vf_coef: 0.5
+    max_grad_norm: 0.5
+    imagined: true
+    exploration: 0.03
+    clip_range: 0.2
+    ent_coef: 0.01
+    normalize_advantage: true
+  ppo:
+    time_share: 2.5
+    micro_batch_size: null
+    n_timesteps: 10000000
+    n_envs: 64
+    n_steps: 64
+    n_minibatches: 4
+    n_epochs: 2
+    learning_rate: 0.00015
+    linear_decay: true
+    gamma: 0.99
+    gae_lambda: 0.95
+    vf_coef: 0.5
+    max_grad_norm: 0.5
+    imagined: false
+    exploration: 0.03
+    clip_range: 0.2
+    ent_coef: 0.005
+    normalize_advantage: true
+continues: null
+seed: 2
+time: 1260.0
+steps: null
+skip: []
+only: []
+pretrained: logs/debit-nano_2
+encoder_only: false
+save_every: 300.0
