@@ -8,7 +8,7 @@ from PIL import Image
 
 from agents import load_agent
 from agents.debit.croco import CrossViewCompletion
-from agents.debit.extractor import DEBiTExtractor
+from agents.debit.extractor import BinocularExtractor
 from agents.debit.matcher import BinocularMatcher
 from agents.debit.rpev import RelativePose
 from agents.layers.objective import Objective
@@ -22,7 +22,7 @@ from imagenav_gym.errors import ImageNavError
 def trained_objectives(agent: Agent, pairs: PairSampler) -> dict[str, Objective]:
     """The pre-training tasks whose heads the agent has."""
     extractor, objectives = agent.policy.features_extractor, dict[str, Objective]()
-    if not isinstance(extractor, DEBiTExtractor):
+    if not isinstance(extractor, BinocularExtractor):
         return objectives
     binocular = extractor.binocular
     if "croco" in agent.heads:
