@@ -52,4 +52,5 @@ class Robot:
         mine, peers = torch.stack([unpack(own, "The own message"), *others]).to(network.device).tensor_split([1])
         with autocast(self.precision, network.device):
             poses, maps = network.localize(mine, peers, peers.new_zeros(len(peers), dtype=torch.long), with_map)
-        return Estimate(*(field.cpu().numpy() for field in poses), None if maps is None else maps[0].cpu().numpy())
+        floor = None if maps is None else maps[0].cpu().numpy()
+        return Estimate._make([*(field.cpu().numpy() for field in poses), floor])

@@ -47,9 +47,8 @@ def dense_labels(groups: Groups) -> dict[str, np.ndarray]:
         views += [(*shot.surfaces, shot.lens) for shot in shots]
     columns = (np.array(column, np.float32) for column in zip(*views, strict=True))
     per_view = zip(("depth", "normals", "walls", "lenses"), columns, strict=True)
-    return {"matches": matches, "overlaps": overlaps} | {
-        name: column.reshape(count, robots, *column.shape[1:]) for name, column in per_view
-    }
+    labels = {name: column.reshape(count, robots, *column.shape[1:]) for name, column in per_view}
+    return {"matches": matches, "overlaps": overlaps, **labels}
 
 
 class Pool:

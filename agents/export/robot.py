@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -72,7 +73,6 @@ def largest_difference(robot: Robot, folder: Path, images: np.ndarray) -> float:
 
     received, heard = np.pad(messages[1:], ((0, slots - len(others)), (0, 0), (0, 0))), np.arange(slots) < len(others)
     *poses, floor = estimate.run(None, {"own": messages[0], "received": received, "heard": heard})
-    results = zip(
-        (theirs, *(field[heard] for field in poses), floor), (messages, *robot.estimate(own, others)), strict=True
-    )
+    expected: list[Any] = [messages, *robot.estimate(own, others)]
+    results = zip([theirs, *(field[heard] for field in poses), floor], expected, strict=True)
     return float(np.max([(np.abs(found - ours) / np.maximum(np.abs(ours), 1)).max() for found, ours in results]))

@@ -53,7 +53,7 @@ class CachedRolloutBuffer(RecurrentDictRolloutBuffer):
         self.goal_ids = np.zeros((self.buffer_size, self.n_envs), np.int64)
         """Each step's index into `goal_images`."""
 
-    def add(self, *args: Any, lstm_states: RNNStates, **kwargs: Any) -> None:
+    def add(self, *args: Any, lstm_states: RNNStates, **kwargs: Any) -> None:  # type: ignore[override]
         """Add the step that the policy has just seen."""
         assert self.policy.seen is not None
         cached, goal_images = self.policy.seen

@@ -52,7 +52,7 @@ class CachedRecurrentPPO(RecurrentPPO):
             raise ImageNavError('CachedRecurrentPPO trains a "GRUPolicy". For other policies use RecurrentPPO.')
         super()._setup_model()
         memories = (torch.zeros(1, self.n_envs, self.policy.memory_size, device=self.device),) * 2
-        self._last_lstm_states = RNNStates(memories, memories)
+        self._last_lstm_states = RNNStates(memories, memories)  # type: ignore[assignment]
         self.rollout_buffer = CachedRolloutBuffer(self.policy, self.n_steps, self.n_envs, self.gamma, self.gae_lambda)
 
     def _setup_learn(self, *args: Any, **kwargs: Any) -> Any:
