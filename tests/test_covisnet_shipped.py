@@ -1,0 +1,35 @@
+"""The shipped covisnet-nano. This is the one test that needs the real DINOv2."""
+
+import numpy as np
+import pytest
+
+from agents import load_agent
+from imagenav_gym.envs.registration import make_team_core
+from imagenav_gym.envs.team.pose_measures import ScoredPairs, pose_measures
+from imagenav_gym.errors import ImageNavError
+from imagenav_gym.houses import SPLITS
+
+
+def test_it_localizes_maps_and_follows_in_an_unseen_house():
+    agent, house = load_agent("covisnet-nano"), [SPLITS["val"][0]]
+    try:
+        agent.robot.encode(np.zeros((98, 98, 3), np.uint8))
+    except ImageNavError as error:
+        if "Cannot load facebook/dinov2-small" not in str(error):
+            raise
+        pytest.skip("DINOv2 cannot be downloaded")
+
+    core = make_team_core("RelativeLocalization-Houses-v0", 6, scenes=house, mount="level", maps=True)
+    agent.protocol = core.protocol
+    core.reset(episodes=[core.episodes[index] for index in range(6)])
+    core.step(agent.act(core.observe(), [True] * 6))
+    measures = pose_measures(ScoredPairs.join([attempt.scored_pairs() for attempt in core.attempts.values()]))
+    assert measures["position_error_visible"] < 0.7
+    assert measures["rotation_error_visible"] < 8
+    assert np.mean([attempt.map_overlaps()[:, 0] for attempt in core.attempts.values()]) > 0.6
+
+    core = make_team_core("Formation-Houses-v0", scenes=house, trajectory="eight", max_steps=30)
+    core.reset(episodes=[core.episodes[0]])
+    for step in range(30):
+        core.step(agent.act(core.observe(), [step == 0]))
+    assert core.infos()[0]["errors"].max() < 0.6
