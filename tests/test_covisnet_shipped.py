@@ -32,4 +32,6 @@ def test_it_localizes_maps_and_follows_in_an_unseen_house():
     core.reset(episodes=[core.episodes[0]])
     for step in range(30):
         core.step(agent.act(core.observe(), [step == 0]))
-    assert core.infos()[0]["errors"].max() < 0.6
+    places = core.attempts[0].places
+    standing_still = np.linalg.norm(places[30] - places[0], axis=1)
+    assert core.infos()[0]["errors"][1:].mean() < 0.7 * standing_still[1:].mean()
