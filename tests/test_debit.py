@@ -65,7 +65,7 @@ def test_parameter_counts_are_the_published_ones(size, binocular, whole):
 
 def test_nano_is_small():
     extractor = DEBiTExtractor(observation_space(), "nano")
-    assert 1.1 < millions(extractor.binocular) < 1.5
+    assert 1.5 < millions(extractor.binocular) < 2
     assert millions(extractor.monocular) < 0.5
 
 

@@ -147,7 +147,7 @@ class Senses(nn.Module):
         facts = torch.cat([last.pose.asinh(), change, *shares, *(share.add(0.01).log() / 2 for share in shares)], 1)
         with torch.no_grad():
             # Look-alikes mostly differ in shade, by less than descriptors tell.
-            gaps = torch.cdist(goal.colours, own.colours, 1) / 3
+            gaps = (goal.colours[:, :, None] - own.colours[:, None]).abs().mean(3)
             matches = last.match_logits[..., :-1].softmax(2)
             each = torch.stack([(matches * gaps).sum(2), gaps.amin(2), gaps.diagonal(0, 1, 2)], 2).log1p() - 2
             colours = [2 * each.mean(1), 2 * (each * seen).sum(1) / (seen.sum(1) + 0.01)]
