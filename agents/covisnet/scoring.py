@@ -45,7 +45,7 @@ def score(network: CoViSNet, batch: Batch) -> Scores:
 
 
 def summarise(chunks: Sequence[Scores]) -> dict[str, float]:
-    """The constant guess is the own pose. The mean map is that of these groups, which favours it."""
+    """The constant guess is the own pose. The mean map is that of these groups, cut at 0.5."""
     scores = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     truth, visible = scores["maps"], scores["visible"]
     measures = {
