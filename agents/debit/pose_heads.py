@@ -127,7 +127,7 @@ def _round_terms(estimate: Estimate, labels: Batch) -> Terms:
 
 def _sense_terms(senses: Senses, views: View, logits: Tensor, pose: Tensor, labels: Batch) -> Terms:
     ranges = own_then_goal(labels["ranges"])
-    errors = (senses.log_ranges(views) - (ranges.nan_to_num() + NEAREST).log()).abs() * ranges.isfinite()
+    errors = (senses.log_ranges(views) - (ranges.clamp(min=0) + NEAREST).log()).abs() * (ranges >= 0)
     truth = labels["level_pose"]
     near = (pose - truth)[:, :2].norm(dim=1, keepdim=True) < pose.new_tensor(TRUSTED_METRES)
     aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > pose.new_tensor(TRUSTED_DEGREES).deg2rad().cos()

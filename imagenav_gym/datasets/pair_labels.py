@@ -43,7 +43,7 @@ class Shot:
     yaw: float
     tilt: float
     height: float  # of the eye above the floor
-    ranges: np.ndarray = field(default_factory=lambda: np.full(len(RAYS), np.nan))
+    ranges: np.ndarray = field(default_factory=lambda: np.full(len(RAYS), -1.0))
 
     @functools.cached_property
     def image(self) -> np.ndarray:
@@ -79,7 +79,7 @@ class Pairs(NamedTuple):
     normals: np.ndarray  # (N, 2, 49, 2): x and z of each patch's mean normal in the level frame; 0 on a floor
     walls: np.ndarray  # (N, 2, 2): the mean cosine and sine of 4 times the normals' yaw, which square walls share
     matches: np.ndarray  # (N, 2, 49, 50): each patch's share that is seen in each of the other view's, then in none
-    ranges: np.ndarray  # (N, 2, 17): the metres that the body can walk along each of `RAYS`; NaN if it did not look
+    ranges: np.ndarray  # (N, 2, 17): the metres that the body can walk along each of `RAYS`; -1 if unknown
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
