@@ -53,9 +53,10 @@ class SensingExtractor(BinocularExtractor):
         super().__init__(observation_space, width, size, RESOLUTION)
         self.add_binocular(False, weights, True)
         self.reckoner = Reckoner(size.reckoning)
-        self.reader = nn.Sequential(Linear(Reckoner.facts_size, width), nn.ReLU(), Linear(width, width), nn.ReLU())
-        for layer in self.reader[::2]:
-            nn.init.orthogonal_(layer.weight, 1.4)  # type: ignore[arg-type]
+        first, second = Linear(Reckoner.facts_size, width), Linear(width, width)
+        self.reader = nn.Sequential(first, nn.ReLU(), second, nn.ReLU())
+        for layer in first, second:
+            nn.init.orthogonal_(layer.weight, 1.4)
 
     def frozen(self, own: Tensors, goals: Tensor) -> Tensors:
         return {"senses": torch.cat(sense(self.binocular, own["rgb"], goals), 1), "prev_action": own["prev_action"]}

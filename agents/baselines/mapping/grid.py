@@ -142,7 +142,7 @@ def plan(
 @kernel
 def steer(costs: np.ndarray, way: np.ndarray, pose: tuple[float, float, float], turn: float, step: float) -> int:
     """The number of turns to the left after which a step is best for following a way."""
-    nearest = np.argmin((way[:, 0] - pose[0]) ** 2 + (way[:, 1] - pose[1]) ** 2)
+    nearest = int(np.argmin((way[:, 0] - pose[0]) ** 2 + (way[:, 1] - pose[1]) ** 2))
     aim = way[min(nearest + 7, len(way) - 1)]
     best, turns, most = np.inf, 0, int(math.pi / turn + 0.01)
     for count in range(-most, most + 1):

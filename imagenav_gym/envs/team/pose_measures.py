@@ -90,7 +90,7 @@ def pose_samples(pairs: ScoredPairs, threshold: float = DEFAULT_THRESHOLD) -> di
     }
     values = {"position_error": position, "rotation_error": rotation}
     values |= {f"auc{limit}": _areas(np.maximum(rotation, direction), limit) for limit in AUC_LIMITS}
-    samples = {}
+    samples: dict[str, np.ndarray] = {}
     for name, chosen in subsets.items():
         samples |= {f"share{name}": chosen} | {key + name: value[chosen] for key, value in values.items()}
     return samples | _calibration(pairs)
