@@ -147,13 +147,8 @@ class NanoCoViSNet(CoViSNet):
         self.mapper = Mapper(shape.features)
 
     def reduce(self, features: Tensor) -> Tensor:
-        matcher = self.matcher
-        tokens = matcher.stem(features)
-        tokens = tokens + matcher.positions.to(tokens.dtype)
-        tokens = matcher.encoder_norm(matcher.encoder(tokens + matcher._mix_columns(tokens)))
-        surface, votes = matcher.head(tokens).float().split([3, 6], 2)
-        lens, walls = votes.mean(1, keepdim=True).expand_as(votes).split([4, 2], 2)
-        return torch.cat([surface, matcher.usual_lens + lens / 4, walls, self.pack(tokens).float()], 2)
+        tokens, surface, lens, walls = self.matcher.perceive(features)
+        return torch.cat([surface, lens, walls, self.pack(tokens).float()], 2)
 
     def view(self, messages: Tensor) -> View:
         log_depth, normals, lens, walls = messages[..., :GEOMETRY].split([1, 2, 4, 2], 2)

@@ -187,14 +187,18 @@ class BinocularMatcher(nn.Module):
     def view(self, encoded: Tensor) -> View:
         return View(*encoded.split(self.view_widths, 2))
 
-    def look(self, images: Tensor) -> View:
-        """Each token predicts its own geometry, and votes on the lens and the walls."""
-        tokens = self.stem(images)
+    def perceive(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """From what the stem takes: tokens, each one's log depth and normal, and their vote on the lens and walls."""
+        tokens = self.stem(inputs)
         tokens = tokens + self.positions.to(tokens.dtype)
         tokens = self.encoder_norm(self.encoder(tokens + self._mix_columns(tokens)))
-        log_depth, normals, votes = self.head(tokens).float().split([1, 2, 6], 2)
+        surface, votes = self.head(tokens).float().split([3, 6], 2)
         lens, walls = votes.mean(1, keepdim=True).expand_as(votes).split([4, 2], 2)
-        lens = self.usual_lens + lens / 4
+        return tokens, surface, self.usual_lens + lens / 4, walls
+
+    def look(self, images: Tensor) -> View:
+        tokens, surface, lens, walls = self.perceive(images)
+        log_depth, normals = surface.split([1, 2], 2)
         points = patch_points(log_depth[..., 0].clamp(max=4).exp(), lens[:, 0].detach())
         colours = functional.avg_pool2d(images[:, :, ::2, ::2].float(), PATCH // 2).flatten(2).mT
         return View(tokens, self.descriptor(tokens), log_depth, points, normals, lens, walls, colours)
