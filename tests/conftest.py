@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,15 @@ os.environ["IMAGENAV_CACHE"] = str(Path(__file__).parents[1] / ".pytest_cache" /
 os.environ.pop("IMAGENAV_DATA", None)
 # PyTorch's threads wait for each other by spinning, which makes small networks crawl when any core is busy.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """So that a test draws the same numbers whichever tests its process has run before."""
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(0)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)
 
 
 def recorded(name):

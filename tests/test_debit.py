@@ -157,7 +157,7 @@ def test_linear_notices_new_frozen_weights_in_bfloat16():
     with torch.autocast("cpu", torch.bfloat16):
         layer(inputs)
         layer.load_state_dict(other.state_dict())
-        assert torch.equal(layer(inputs), other(inputs))
+        assert torch.equal(layer(inputs), other.requires_grad_(False)(inputs))
 
 
 def test_the_closed_form_recovers_a_pose_and_ignores_unweighted_points():
