@@ -26,6 +26,7 @@ from agents.layers.policy import GRUPolicy
 from agents.layers.pth import is_pth
 from agents.layers.teams import Followers
 from agents.sampling import sample
+from imagenav_gym.envs.batch import kept_rows
 from imagenav_gym.envs.registration import DEFAULT_ENV
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import PRESETS
@@ -38,13 +39,17 @@ def shipped_names() -> list[str]:
     return sorted(path.parent.name for path in PRETRAINED.glob(f"*/{CHECKPOINT}"))
 
 
-def open_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
-    """A shipped name, a run folder, a checkpoint file, or one of the authors' `.pth` files."""
+def checkpoint_path(source: str | os.PathLike[str]) -> Path:
+    """The file that a name means. What exists on disk comes before a shipped name."""
     path = Path(source).expanduser()
     if source in shipped_names() and not path.exists():
         path = PRETRAINED / source
-    if path.is_dir():
-        path /= CHECKPOINT
+    return path / CHECKPOINT if path.is_dir() else path
+
+
+def open_checkpoint(source: str | os.PathLike[str]) -> Checkpoint:
+    """A shipped name, a run folder, a checkpoint file, or one of the authors' `.pth` files."""
+    path = checkpoint_path(source)
     if not (path.is_file() and os.access(path, os.R_OK)):
         raise ImageNavError(
             f"There is no checkpoint at {path}. Name a folder that `python -m zoo.train` wrote, a .pth file that you"
@@ -133,7 +138,7 @@ class Agent:
     def keep(self, rows: ArrayLike) -> None:
         """Narrow the batch to these rows, given as indices or as a mask."""
         if self._memory is not None:
-            indices = torch.from_numpy(np.arange(len(self._memory))[np.asarray(rows) if np.size(rows) else []])
+            indices = torch.from_numpy(kept_rows(len(self._memory), rows))
             self._memory = self._memory[indices]
             self._goals.keep(indices)
 

@@ -141,15 +141,13 @@ def _imported(source: str, kwargs: Mapping[str, Any]) -> Contestant:
 
 def _loaded(source: str, device: str, kwargs: Mapping[str, Any]) -> Contestant:
     """An agent that is no network has no header, and gives the `path` of any checkpoint that it uses."""
-    from agents.checkpoints import CHECKPOINT  # these import PyTorch
-    from agents.layers.devices import choose_backend, choose_device
-    from agents.loading import PRETRAINED, load_agent, shipped_names
+    from agents.layers.devices import choose_backend, choose_device  # these import PyTorch
+    from agents.loading import checkpoint_path, load_agent, shipped_names
 
     agent = load_agent(source, device=device)
     header: Header | None = getattr(agent, "header", None)
     is_shipped = source in shipped_names() or not Path(source).expanduser().exists()
-    path = Path(getattr(agent, "path", PRETRAINED / source if is_shipped else source)).expanduser()
-    file = path / CHECKPOINT if path.is_dir() else path
+    file = checkpoint_path(getattr(agent, "path", source))
     supervised = isinstance(agent.protocol, TeamProtocol) and not agent.steps  # it took no steps in an environment
     env_kwargs = dict(agent.env_kwargs)
     if env_kwargs.get("backend", "cpu") in RAY_CASTERS:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from agents.layers.extractor import GoalCache
 from agents.layers.policy import GRUPolicy
+from imagenav_gym.envs.batch import kept_rows
 from imagenav_gym.envs.team.formation import MAX_COMMAND
 from imagenav_gym.envs.team.radio import Inbox
 from imagenav_gym.errors import ImageNavError
@@ -49,7 +50,7 @@ class TeamAgent(ABC):
     def keep(self, rows: ArrayLike) -> None:
         """Narrow the batch to these teams, given as indices or as a mask."""
         if self._teams is not None:
-            teams = np.arange(self._teams)[np.asarray(rows) if np.size(rows) else []]
+            teams = kept_rows(self._teams, rows)
             self._teams = len(teams)
             self._keep(teams)
 

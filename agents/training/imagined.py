@@ -62,7 +62,7 @@ class ImaginedCore:
         core, rng = self.core, self._rng
         before = {env: attempt.episode.source for env, attempt in core.attempts.items()}
         core.reset(mask)
-        for env in self._chosen(mask):
+        for env in self.core._chosen(mask):
             attempt = core.attempts[env]
             if before.get(env) != attempt.episode.source:
                 self._scenes[env] = attempt.episode.source.scene(core.protocol.finest_texel)
@@ -75,7 +75,7 @@ class ImaginedCore:
             self._likeness[env] = 5 + 9 * clarity, *(rng.beta(2, 2, VIEWS - 1) * (10 - 5 * clarity))
 
     def observe(self, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
-        envs, rng = self._chosen(mask), self._rng
+        envs, rng = self.core._chosen(mask), self._rng
         attempts = [self.core.attempts[env] for env in envs]
         feet, yaws = np.array([x.position for x in attempts]), np.array([x.yaw for x in attempts])
         fresh = rng.standard_normal(self._errors[envs].shape)
@@ -115,9 +115,6 @@ class ImaginedCore:
 
     def _shoot(self, scenes: Scene | list[Scene], feet: np.ndarray, yaws: np.ndarray) -> list[Shot]:
         return shoot(self._renderer, scenes, self._camera, feet, yaws, 0 * yaws, self.core.protocol.camera_height)
-
-    def _chosen(self, mask: ArrayLike | None) -> list[int]:
-        return np.flatnonzero(np.ones(self.core.num_envs) if mask is None else mask).tolist()
 
 
 class ImaginingExtractor(TwoViewExtractor):

@@ -67,3 +67,8 @@ class Batch(Generic[State]):
             if other in self.attempts and self.attempts[other].episode.source == source:
                 return self._scenes[other], self.attempts[other].navmesh
         return source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body)
+
+
+def kept_rows(count: int, rows: ArrayLike) -> np.ndarray:
+    """The indices of those of `count` rows that `rows` names, by index or by mask."""
+    return np.arange(count)[np.asarray(rows) if np.size(rows) else []]

@@ -17,6 +17,7 @@ from agents.debit.sizes import RESOLUTION
 from agents.layers.extractor import GoalCache
 from agents.layers.images import square_images
 from agents.layers.policy import GRUPolicy
+from imagenav_gym.envs.batch import kept_rows
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.tasks import IMAGENAV
 
@@ -84,7 +85,7 @@ class MapAgent:
 
     def keep(self, rows: ArrayLike) -> None:
         if self._searchers:
-            indices = np.arange(len(self._searchers))[np.asarray(rows) if np.size(rows) else []]
+            indices = kept_rows(len(self._searchers), rows)
             self._searchers = [self._searchers[row] for row in indices]
             self._goals.keep(torch.from_numpy(indices))
 

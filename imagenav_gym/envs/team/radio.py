@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from imagenav_gym.envs.batch import kept_rows
 from imagenav_gym.protocols import TeamProtocol
 
 NOTHING = -1  # in place of an age
@@ -63,4 +64,4 @@ class Inbox:
     def keep(self, rows: Any) -> None:
         """Narrow the batch to these teams, given as indices or as a mask."""
         for teams in self._sent:
-            teams[:] = [teams[row] for row in np.arange(len(teams))[np.asarray(rows) if np.size(rows) else []]]
+            teams[:] = [teams[row] for row in kept_rows(len(teams), rows)]
