@@ -1,5 +1,6 @@
 """Gymnasium's two interfaces, on the batched core of any task."""
 
+import itertools
 from typing import Any
 
 import gymnasium as gym
@@ -99,7 +100,7 @@ class CoreVectorEnv(gym.vector.VectorEnv):
     def _infos(self) -> dict[str, Any]:
         """Gymnasium's form: an array under each key, and under `_key` the environments that have a value."""
         infos, batched = self.core.infos(), {}
-        for key in {key: None for info in infos for key in info}:
+        for key in dict.fromkeys(itertools.chain.from_iterable(infos)):
             batched[key] = np.array([info.get(key, 0.0) for info in infos])
             batched[f"_{key}"] = np.array([key in info for info in infos])
         return batched

@@ -1,86 +1,89 @@
 """One agent in one episode: motion, reward and Habitat's measures."""
 
+import ctypes
+import functools
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from imagenav_gym.datasets import Episode
+from imagenav_gym.envs.stepping import STATE, State, step_states
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.geometry import quaternion_to_yaw
-from imagenav_gym.navigation import NavMesh, Targets, step_body
+from imagenav_gym.navigation import NavMesh, Targets
+from imagenav_gym.navigation.body import gait_of
+from imagenav_gym.navigation.compiling import per_thread
 from imagenav_gym.protocols import Action, Protocol
 
-SUCCESS_REWARD = 10.0
-STEP_COST = 0.01
-TILTS: dict[int, int] = {Action.LOOK_UP: 1, Action.LOOK_DOWN: -1}
 START_TOLERANCE = 1.0  # metres from the navmesh; published starts can lie a little off one that was rebuilt
+ACTIONS = range(len(Action))
 
 
-class Attempt:
-    """The true state of an episode under way. Agents see none of it."""
+class Attempt(State):
+    """The true state of an episode under way. Agents see none of it. `State` lists the attributes that steps change."""
+
+    __hash__ = object.__hash__  # a C structure has none
 
     def __init__(self, episode: Episode, navmesh: NavMesh, protocol: Protocol) -> None:
         self.episode, self.navmesh, self.protocol = episode, navmesh, protocol
-        self.position = tuple(np.array(episode.start_position, np.float32).tolist())
+        self.position = start = tuple(np.array(episode.start_position, np.float32).tolist())
         self.yaw = self.start_yaw = float(quaternion_to_yaw(episode.start_rotation))
-        self.tilt = 0.0
         self._targets = Targets(navmesh, episode.targets)
-        self.distance, self.target = self._targets.nearest(self.position)
+        self.addresses = self._targets.addresses()
+        self.distance, self.nearest = self._targets.nearest_index(start)
         self.start_distance, self.first_target = self.distance, self.target
-        self.trail = [self.position]
-        self.path_length = 0.0
-        self.steps = 0
-        self.last_action: int | None = None
-        self.collided = False
-        if not math.dist(navmesh.snap(self.position).tolist(), self.position) <= START_TOLERANCE:
+        self.trail = [start]
+        if not math.dist(navmesh.snap(start).tolist(), start) <= START_TOLERANCE:
             raise ImageNavError(f"The start of {episode} is off the navmesh. Check that they belong together.")
         if self.distance == math.inf:
             raise ImageNavError(f"The goal of {episode} cannot be reached on the navmesh for the body {protocol.body}.")
 
-    @property
-    def stopped(self) -> bool:
-        return self.last_action == Action.STOP
+    def __setstate__(self, *state: Any) -> None:
+        """A copy has its own arrays, at other addresses."""
+        super().__setstate__(*state)
+        self.addresses = self._targets.addresses()
 
     @property
-    def ended(self) -> bool:
-        return self.stopped or self.steps >= self.protocol.max_steps
+    def position(self) -> tuple[float, ...]:
+        return tuple(self.place[:])
+
+    @position.setter
+    def position(self, position: Sequence[float]) -> None:
+        self.place[:] = position
 
     @property
-    def success(self) -> bool:
-        return self.stopped and self.distance < self.protocol.success_distance
+    def target(self) -> np.ndarray:
+        """The nearest of the episode's targets."""
+        return self._targets.points[self.nearest]
+
+    @property
+    def last_action(self) -> int | None:
+        return self.prev_action - 1 if self.prev_action else None
+
+    @property
+    def path_length(self) -> float:
+        """Added up in order, which `sum` does not do in every Python."""
+        return functools.reduce(operator.add, map(math.dist, self.trail[1:], self.trail), 0.0)
 
     def step(self, action: int) -> float:
         """Act, and return the reward."""
-        before, self.last_action = self.distance, action
-        if action in TILTS:
-            self.tilt += TILTS[action] * math.radians(self.protocol.tilt_angle)  # without limit, as in Habitat
-            self.collided = False
-        else:
-            moved, self.yaw, self.collided = step_body(self.navmesh, self.position, self.yaw, action, self.protocol)
-            if (position := tuple(moved.tolist())) != self.position:
-                self._arrive(position)
-        self.steps += 1
-        return SUCCESS_REWARD * self.success + before - self.distance - STEP_COST
-
-    def _arrive(self, position: tuple[float, ...]) -> None:
-        self.path_length += math.dist(position, self.position)
-        self.position = position
-        self.trail.append(position)
-        distance, target = self._targets.nearest(position)
-        if distance < math.inf:  # on a border, Habitat's snap can pick a neighbouring island for a step
-            self.distance, self.target = distance, target
+        if action not in ACTIONS:
+            raise ImageNavError(f"There is no action {action}. Choose from 0 to {ACTIONS[-1]}.")
+        step_all([self], [action])
+        return self.reward
 
     def info(self) -> dict[str, Any]:
-        position = np.array(self.position, np.float32)
-        info = {"position": position, "distance_to_goal": self.distance, "collided": self.collided}
-        if self.ended:
-            shortest = max(self.start_distance, 1e-6)
-            efficiency = shortest / max(shortest, self.path_length)
-            info["success"] = float(self.success)
-            info["spl"] = self.success * efficiency
-            info["soft_spl"] = max(0.0, 1 - self.distance / shortest) * efficiency
-        return info
+        return infos_of([self])[0]
+
+    def measures(self) -> dict[str, float]:
+        """Of an episode that has ended."""
+        shortest = max(self.start_distance, 1e-6)
+        efficiency = shortest / max(shortest, self.path_length)
+        progress = max(0.0, 1 - self.distance / shortest)
+        return {"success": float(self.success), "spl": self.success * efficiency, "soft_spl": progress * efficiency}
 
     def gps(self) -> tuple[float, float]:
         """Metres ahead of and to the right of the start, as it faced."""
@@ -91,3 +94,29 @@ class Attempt:
     def compass(self) -> float:
         """Radians turned left since the start, in [-π, π]."""
         return math.remainder(self.yaw - self.start_yaw, math.tau)
+
+
+def step_all(attempts: Sequence[Attempt], actions: Sequence[int]) -> None:
+    """Take a valid action in each of some attempts, which share a protocol."""
+    if not attempts:
+        return
+    protocol, addresses = attempts[0].protocol, np.fromiter(map(ctypes.addressof, attempts), np.int64)
+    limits = math.radians(protocol.tilt_angle), float(protocol.success_distance), float(protocol.max_steps)
+    step_states(addresses, np.array(actions, np.int64), per_thread.scratch, gait_of(protocol), *limits)
+    for attempt in attempts:
+        if attempt.moved:
+            attempt.trail.append(attempt.position)
+
+
+def states_of(attempts: Sequence[Attempt]) -> np.ndarray:
+    """A read-only copy of each one's `State`."""
+    return np.frombuffer(b"".join(attempts), STATE)
+
+
+def infos_of(attempts: Sequence[Attempt]) -> list[dict[str, Any]]:
+    positions = states_of(attempts)["place"].astype(np.float32)
+    infos = []
+    for attempt, position in zip(attempts, positions, strict=True):
+        info = {"position": position, "distance_to_goal": attempt.distance, "collided": attempt.collided}
+        infos.append(info | attempt.measures() if attempt.ended else info)
+    return infos

@@ -1,5 +1,7 @@
 """What the batched cores of all tasks share: choosing environments, dealing episodes and loading scenes."""
 
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
@@ -45,7 +47,7 @@ class Batch(Generic[State]):
         self._renderer.close()
 
     def _chosen(self, mask: ArrayLike | None) -> list[int]:
-        return list(range(self.num_envs)) if mask is None else np.flatnonzero(mask).tolist()
+        return list(range(self.num_envs)) if mask is None else np.ravel(mask).nonzero()[0].tolist()
 
     def _attempts(self, envs: list[int]) -> list[State]:
         try:
@@ -54,7 +56,7 @@ class Batch(Generic[State]):
             raise ImageNavError("No episode has begun. Call reset() first.") from None
 
     def _require_running(self, attempts: list[State]) -> None:
-        if any(attempt.ended for attempt in attempts):
+        if any(map(operator.attrgetter("ended"), attempts)):
             raise ImageNavError("The episode has ended. Call reset() before the next step().")
 
     def _deal(self, env: int) -> Any:
@@ -63,7 +65,7 @@ class Batch(Generic[State]):
 
     def _load(self, source: Source, env: int) -> tuple[Scene, NavMesh]:
         """A scene and its navmesh, shared with any environment that is already there."""
-        for other in env, *self.attempts:
+        for other in itertools.chain([env], self.attempts):
             if other in self.attempts and self.attempts[other].episode.source == source:
                 return self._scenes[other], self.attempts[other].navmesh
         return source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body)

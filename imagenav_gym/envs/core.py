@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from imagenav_gym.datasets import Episode, EpisodeSet, open_dataset
 from imagenav_gym.datasets.episodes import Photo
-from imagenav_gym.envs.attempt import Attempt
+from imagenav_gym.envs.attempt import Attempt, infos_of, states_of, step_all
 from imagenav_gym.envs.batch import Batch
 from imagenav_gym.envs.drawing import draw_frame
 from imagenav_gym.errors import ImageNavError, check_options
@@ -75,6 +75,8 @@ class ImageNavCore(Batch[Attempt]):
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[Episode] | None = None) -> None:
         """Start the next episodes, or the given ones."""
         envs = self._chosen(mask)
+        if not envs:
+            return
         photos: dict[Camera, dict[int, Photo]] = defaultdict(dict)
         for row, env in enumerate(envs):
             episode = self._deal(env) if episodes is None else episodes[row]
@@ -95,26 +97,25 @@ class ImageNavCore(Batch[Attempt]):
         attempts = self._attempts(self._chosen(mask))
         actions = np.asarray(actions)
         values = actions.ravel().tolist()
-        if len(values) != len(attempts) or not all(value in range(self.task.actions) for value in values):
+        if len(values) != len(attempts) or not all(map(range(self.task.actions).__contains__, values)):
             raise ImageNavError(f"Expected {len(attempts)} action(s) from 0 to {self.task.actions - 1}, not {actions}.")
         self._require_running(attempts)
-        rewards = np.array([attempt.step(int(action)) for attempt, action in zip(attempts, values, strict=True)])
-        terminated = np.array([attempt.stopped for attempt in attempts], bool)
-        return rewards, terminated, np.array([attempt.ended and not attempt.stopped for attempt in attempts], bool)
+        step_all(attempts, values)
+        states = states_of(attempts)
+        return states["reward"].copy(), states["stopped"].copy(), states["ended"] != states["stopped"]
 
     def observe(self, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
         """Draw what the agents see. The arrays are new, and the caller's to keep."""
         envs = self._chosen(mask)
         attempts = self._attempts(envs)
-        poses = np.array([(*attempt.position, attempt.yaw, attempt.tilt) for attempt in attempts]).reshape(-1, 5)
-        poses[:, 1] += self.protocol.camera_height
-        rotations = yaw_to_quaternion(poses[:, 3], poses[:, 4])
-        frames = self._draw(envs, self._camera, poses[:, :3], rotations, depth="depth" in self.sensors)
-        previous = [0 if attempt.last_action is None else attempt.last_action + 1 for attempt in attempts]
+        states = states_of(attempts)
+        eyes, rotations = states["place"].copy(), yaw_to_quaternion(states["yaw"], states["tilt"])
+        eyes[:, 1] += self.protocol.camera_height
+        frames = self._draw(envs, self._camera, eyes, rotations, depth="depth" in self.sensors)
         observations = {
             "rgb": frames.rgb,
-            "imagegoal": self._goal_images[envs],
-            "prev_action": np.array(previous, np.int64),
+            "imagegoal": self._goal_images[np.array(envs, np.int64)],
+            "prev_action": states["prev_action"].copy(),
         }
         if "depth" in self.sensors:
             observations["depth"] = frames.depth[..., None]
@@ -123,6 +124,9 @@ class ImageNavCore(Batch[Attempt]):
         if "compass" in self.sensors:
             observations["compass"] = np.array([attempt.compass() for attempt in attempts], np.float32)[:, None]
         return observations
+
+    def infos(self, mask: ArrayLike | None = None) -> list[dict[str, Any]]:
+        return infos_of(self._attempts(self._chosen(mask)))
 
     def render(self, index: int) -> np.ndarray:
         """One environment's view, goal and map, side by side."""

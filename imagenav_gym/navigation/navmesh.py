@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.files import write_file
-from imagenav_gym.navigation.compiling import per_thread
+from imagenav_gym.navigation.compiling import entry, per_thread
 from imagenav_gym.navigation.motion import try_move
 from imagenav_gym.navigation.paths import find_path
 from imagenav_gym.navigation.snapping import snap
@@ -35,6 +35,7 @@ class NavMesh:
     def __init__(self, tile: Tile) -> None:
         self.tile = tile
         self.surface, self._triangle_areas = make_surface(tile)
+        self.addresses = [number for array in self.surface for number in (array.ctypes.data, len(array))]
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "NavMesh":
@@ -72,7 +73,7 @@ class NavMesh:
     def __repr__(self) -> str:
         return f"<NavMesh: {len(self.tile.polygons)} polygons, {self.area:.1f} m²>"
 
-    @property
+    @functools.cached_property
     def area(self) -> float:
         """The walkable area of all islands, in square metres."""
         return float(self._triangle_areas.sum())
@@ -125,14 +126,31 @@ class NavMesh:
         """(count, 3) points on the mesh, uniform by area over all islands."""
         if self.area == 0:
             raise ImageNavError("The navmesh has no walkable area to draw points from. Rebuild it.")
-        pick, u, v = rng.random((count, 3)).T
-        totals = self._triangle_areas.cumsum()
-        chosen = np.searchsorted(totals, (1 - pick) * totals[-1])
-        a, b, c = self.surface.triangles["corners"][chosen].astype(np.float64).transpose(1, 0, 2)
-        # The far half of the parallelogram folds back onto the triangle.
-        u, v = np.where(u + v > 1, (1 - u, 1 - v), (u, v))[..., None]
-        return (a + u * (b - a) + v * (c - a)).astype(np.float32)
+        points = np.empty((count, 3), np.float32)
+        _scatter(self.surface.triangles, self._area_totals, rng.random((count, 3)), points)
+        return points
+
+    @functools.cached_property
+    def _area_totals(self) -> np.ndarray:
+        return self._triangle_areas.cumsum()
 
     @functools.cached_property
     def _island_radii(self) -> np.ndarray:
         return island_radii(self.surface.polygons)
+
+
+@entry
+def _scatter(triangles: np.ndarray, totals: np.ndarray, draws: np.ndarray, points: np.ndarray) -> None:
+    """A point for each three uniform draws: one picks a triangle by the running `totals` of area, two a place in it."""
+    for index in range(len(draws)):
+        area, u, v = (1 - draws[index, 0]) * totals[-1], draws[index, 1], draws[index, 2]
+        low, high = 0, len(totals) - 1
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if totals[middle] < area else (low, middle)
+        if u + v > 1:  # the far half of the parallelogram folds back onto the triangle
+            u, v = 1 - u, 1 - v
+        corners = triangles[low].corners
+        for axis in range(3):
+            a, b, c = np.float64(corners[0, axis]), np.float64(corners[1, axis]), np.float64(corners[2, axis])
+            points[index, axis] = a + u * (b - a) + v * (c - a)

@@ -6,15 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.navigation.compiling import entry, f32, inner, per_thread, word
+from imagenav_gym.navigation.compiling import array_at, entry, f32, inner, per_thread, word
 from imagenav_gym.navigation.navmesh import NavMesh
 from imagenav_gym.navigation.paths import shortest_path
 from imagenav_gym.navigation.snapping import locate
-from imagenav_gym.navigation.surface import Surface
+from imagenav_gym.navigation.surface import FACE, FRAME, TRIANGLE, Surface
+from imagenav_gym.navigation.tile import NODE
 from imagenav_gym.navigation.vectors import INFINITY, Point, as_point, narrow, row, set_row, squared, squared_xz
 
 PATCH = 1.0  # metres: the side of the squares into which a large polygon's points are grouped
 SLACK = f32(1e-4)  # metres: covers rounding in the bounds
+ADDRESSES = 13  # the length of `Targets.addresses`
 
 
 class Targets:
@@ -26,20 +28,39 @@ class Targets:
 
     def __init__(self, mesh: NavMesh, points: ArrayLike) -> None:
         self._mesh = mesh
-        points = np.array(points, np.float32).reshape(-1, 3)
+        points = np.array(points, np.float32, order="C").reshape(-1, 3)
         if len(points) == 0:
             raise ImageNavError("Targets needs at least one point.")
         places, groups = np.empty_like(points), np.empty(len(points), np.int64)
-        _locate_all(mesh.surface, points, places, groups)
-        order = groups.argsort(kind="stable")
-        self._points, self._places, self._groups = points[order], places[order], groups[order]
-        self._bounds = np.empty(len(points), np.float32)
+        if len(points) > 1:
+            _locate_all(mesh.surface, points, places, groups)
+            order = groups.argsort(kind="stable")
+            points, places, groups = points[order], places[order], groups[order]
+        self.points = points
+        self._arrays = points, places, groups, np.empty(len(points), np.float32)
 
     def nearest(self, start: ArrayLike) -> tuple[float, np.ndarray]:
         """The geodesic distance to the nearest point, which is inf if none can be reached, and that point."""
-        arrays = self._points, self._places, self._groups, self._bounds
-        distance, index = _nearest(self._mesh.surface, per_thread.scratch, as_point(start), *arrays)
-        return distance, self._points[index]
+        distance, index = self.nearest_index(start)
+        return distance, self.points[index]
+
+    def nearest_index(self, start: ArrayLike) -> tuple[float, int]:
+        """As `nearest`, with the point's index in `points`."""
+        return nearest_target(self._mesh.surface, per_thread.scratch, as_point(start), *self._arrays)
+
+    def addresses(self) -> tuple[int, ...]:
+        """For `targets_at`. They hold while this object lives, and not for a copy of it."""
+        return *self._mesh.addresses, len(self.points), *(array.ctypes.data for array in self._arrays)
+
+
+@inner
+def targets_at(at: np.ndarray) -> tuple[Surface, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
+    """From `Targets.addresses`, the surface and the last four arguments of `nearest_target`."""
+    polygons, triangles = array_at(at[0], (at[1],), FACE), array_at(at[2], (at[3],), TRIANGLE)
+    surface = Surface(polygons, triangles, array_at(at[4], (at[5],), NODE), array_at(at[6], (at[7],), FRAME))
+    count = at[8]
+    points, places = array_at(at[9], (count, 3), f32), array_at(at[10], (count, 3), f32)
+    return surface, (points, places, array_at(at[11], (count,), np.int64), array_at(at[12], (count,), f32))
 
 
 @entry
@@ -82,7 +103,7 @@ def _tighten(
 
 
 @entry
-def _nearest(
+def nearest_target(
     surface: Surface,
     scratch: np.ndarray,
     start: Point,

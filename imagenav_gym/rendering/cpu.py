@@ -35,7 +35,8 @@ class CpuRenderer:
         instances: bool = True,
     ) -> Frames:
         scenes, poses = check_batch(scene, positions, rotations)
-        addresses = np.array([scene.words.ctypes.data for scene in scenes], np.int64)
+        address_of = {scene: scene.words.ctypes.data for scene in set(scenes)}
+        addresses = np.array([address_of[scene] for scene in scenes], np.int64)
         # Whole packets are drawn, and what overhangs the image is cut off afterwards.
         count, height, width = len(poses), -(-camera.height // ROWS) * ROWS, -(-camera.width // COLUMNS) * COLUMNS
         images = (
