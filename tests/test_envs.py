@@ -228,6 +228,19 @@ def test_an_env_can_be_forked_and_pickled():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(env)).step(FORWARD)[0]["rgb"], env.step(FORWARD)[0]["rgb"])
 
 
+def test_a_copy_of_an_attempt_walks_on_arrays_of_its_own():
+    env = gym.make("ImageNav-Houses-v0", scenes=[0]).unwrapped
+    env.reset(seed=5)
+    attempt = env.core.attempts[0]
+    twin = pickle.loads(pickle.dumps(attempt))
+    rewards = [attempt.step(action) for action in (FORWARD, LEFT, FORWARD)]
+    attempt.target[:] = np.nan
+    assert [twin.step(action) for action in (FORWARD, LEFT, FORWARD)] == rewards
+    assert (twin.trail, twin.steps, twin.last_action) == (attempt.trail, 3, FORWARD)
+    with pytest.raises(ImageNavError, match="no action 6"):
+        twin.step(6)
+
+
 def test_misuse_is_refused_and_changes_nothing(corridor):
     env = corridor().unwrapped
     for action in -1, 4, 1.5, "forward", [1, 1], None:

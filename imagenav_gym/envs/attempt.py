@@ -43,7 +43,7 @@ class Attempt(State):
 
     def __setstate__(self, *state: Any) -> None:
         """A copy has its own arrays, at other addresses."""
-        super().__setstate__(*state)
+        super().__setstate__(*state)  # type: ignore[misc]
         self.addresses = self._targets.addresses()
 
     @property
