@@ -67,6 +67,11 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
     def reads_senses(self) -> bool:
         return isinstance(self.extractor, Architecture) and bool(self.extractor.reckoning)
 
+    @property
+    def seeks_objects(self) -> bool:
+        reckoning = getattr(self.extractor, "reckoning", None)
+        return bool(reckoning and reckoning.objects)
+
     def build(self, precision: Precision = "float32") -> GRUPolicy:
         """A policy with random weights."""
         image = spaces.Box(0, 255, (RESOLUTION, RESOLUTION, 3), np.uint8)

@@ -72,6 +72,7 @@ def load_encoder(source: str | os.PathLike[str]) -> dict[str, Any]:
     if not isinstance(network.extractor, Architecture | CoViSShape):
         raise ImageNavError(f"{source} has no binocular encoder. Name a DEBiT or a CoViS-Net.")
     weights = {name.removeprefix(BINOCULAR): x for name, x in checkpoint.weights.items() if name.startswith(BINOCULAR)}
+    weights = {name: x for name, x in weights.items() if not name.startswith("senses.subject.")}
     if isinstance(network.extractor, CoViSShape):
         return {"size": network.extractor, "weights": weights}
     monocular = msgspec.structs.replace(network.extractor.monocular, resolution=RESOLUTION)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.debit import pictures
-from agents.debit.pairs import PairObjective, as_batch
+from agents.debit.pairs import PairObjective, PairSource, as_batch
 from agents.debit.sizes import GRID, PATCH
 from agents.debit.vit import BinocularViT
 from agents.layers.images import standardise, unstandardise
@@ -51,7 +51,7 @@ class CrossViewCompletion(PairObjective):
     heads: CompletionHeads
 
     def __init__(
-        self, binocular: nn.Module, train_pairs: PairSampler, val_pairs: PairSampler, mask_ratio: float = 0.9
+        self, binocular: nn.Module, train_pairs: PairSource, val_pairs: PairSampler, mask_ratio: float = 0.9
     ) -> None:
         if not isinstance(binocular, BinocularViT):
             raise ImageNavError("Cross-view completion needs the size t, s, b or l. Leave this stage out for nano.")

@@ -44,6 +44,11 @@ class BinocularExtractor(ImageGoalExtractor):
         for name, parameter in self.binocular.named_parameters():
             parameter.requires_grad_(adapters if ".adapter." in name else encoder)
 
+    def adapt(self) -> None:
+        """Give gradients only to the adapters, and to nano's heads for senses."""
+        for name, parameter in self.binocular.named_parameters():
+            parameter.requires_grad_(".adapter." in name or name.startswith("senses."))
+
     @property
     def trains_goal(self) -> bool:
         return any(parameter.requires_grad for parameter in self.binocular.parameters())

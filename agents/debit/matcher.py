@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from agents.debit.planar import XZ, carry, patch_points, solve_pose
+from agents.debit.planar import XZ, carry, patch_points, rotate, solve_pose
 from agents.debit.sizes import GRID, PATCH, MatcherShape
 from agents.layers.linear import Linear
 from agents.layers.transformer import EncoderBlock, layer_norm, sincos_positions
@@ -123,14 +123,29 @@ class Round(nn.Module):
         return Estimate(tokens, match_logits, covisibility[..., 0], points, normals, pose)
 
 
+class Subject(nn.Module):
+    """Finds the object that a goal photograph is of: a weighted mean of its patches' points, each shifted."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.head = nn.Sequential(layer_norm(2 * width), Linear(2 * width, width), nn.GELU(), Linear(width, 3))
+
+    def forward(self, goal: View, last: Estimate) -> Tensor:
+        """(batch, 2, 2): its x and z in the own level frame, then in the goal's."""
+        logits, shifts = self.head(torch.cat([goal.tokens, last.tokens], 2)).float().split([1, 2], 2)
+        place = (logits.softmax(1) * (goal.points[..., XZ] + shifts)).sum(1, keepdim=True)
+        return torch.cat([rotate(place, last.pose[:, 2:]) + last.pose[:, None, :2], place], 1)
+
+
 class Senses(nn.Module):
-    """Two heads for a policy that reads no tokens."""
+    """The heads for a policy that reads no tokens. With a `subject`, trust is in that one's place, not in the pose."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.narrow = Linear(width, 24)
         self.floor = nn.Sequential(Linear(GRID**2 * 24, 256), nn.GELU(), Linear(256, len(RAYS)))
         self.judge = nn.Sequential(Linear(2 * width + 18, width), nn.GELU(), Linear(width, 2))
+        self.subject: Subject | None = None
 
     def log_ranges(self, view: View) -> Tensor:
         """(batch, 17): the logarithm of `NEAREST` plus the metres that the body can walk along each ray."""

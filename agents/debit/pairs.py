@@ -1,6 +1,7 @@
 """What both pre-training tasks share: pairs of views as tensors, and scoring on held-out ones."""
 
 from abc import abstractmethod
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +11,17 @@ from imagenav_gym.datasets.pair_labels import Pairs
 from imagenav_gym.datasets.pairs import PairSampler
 
 
+class PairSource(Protocol):
+    """What training needs of a `PairSampler`."""
+
+    seed: int
+
+    def draw(self, count: int, visible_share: float | None = None) -> Pairs: ...
+
+
 def as_batch(pairs: Pairs, device: torch.device | str = "cpu") -> Batch:
     """The fields of `Pairs` by name. Images are (N, 2, 3, 112, 112)."""
-    batch = {name: torch.from_numpy(array).to(device) for name, array in pairs._asdict().items()}
+    batch = {name: torch.as_tensor(array, device=device) for name, array in pairs._asdict().items()}
     return batch | {"images": batch["images"].movedim(4, 2)}
 
 
@@ -22,7 +31,7 @@ def own_then_goal(tensor: Tensor) -> Tensor:
 
 
 class PairObjective(Objective):
-    def __init__(self, network: nn.Module, heads: nn.Module, train_pairs: PairSampler, val_pairs: PairSampler) -> None:
+    def __init__(self, network: nn.Module, heads: nn.Module, train_pairs: PairSource, val_pairs: PairSampler) -> None:
         super().__init__(network, heads)
         self.train_pairs, self.val_pairs = train_pairs, val_pairs
 

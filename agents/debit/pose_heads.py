@@ -21,6 +21,8 @@ HIDDEN = 512
 DESCRIPTOR = 64
 TRUSTED_METRES, TRUSTED_DEGREES = (1.2, 0.5), (30.0, 10.0)
 """The errors of a pose that is roughly right, and of one that is closely right."""
+GLIMPSED = 0.05
+"""The overlap from which a photographed object's place is supervised."""
 
 Terms = dict[str, Tensor]
 
@@ -93,14 +95,21 @@ class MatcherHeads(nn.Module):
         backwards = dense.match_loss(network.match(own, goal), labels["matches"][:, 0])
         terms["matches"] = (terms["matches"] + backwards / 2) / 2
         if network.senses:
-            terms |= _sense_terms(
-                network.senses, views, network.senses.trust_logits(own, goal, first, last), last.pose.detach(), labels
-            )
+            terms |= _sense_terms(network.senses, views, own, goal, first, last, labels)
         return prediction, terms
 
     def correspondences(self, network: BinocularMatcher, images: Tensor) -> Tensor:
         _, last = network.estimate(*_look(network, images)[1:])
         return last.landed()
+
+    def subject_scores(self, network: BinocularMatcher, batch: Batch) -> Terms:
+        """How well a photographed object is placed, if the network has that head."""
+        if not (network.senses and network.senses.subject):
+            return {}
+        _, own, goal = _look(network, batch["images"])
+        found = network.senses.subject(goal, network.estimate(own, goal)[1])
+        metres = (found - batch["subject"])[:, 0].norm(dim=1)[_overlap(batch) > VISIBLE]
+        return {"object_within_1m": metres <= 1, "median_object_metres": metres}
 
 
 def _look(network: BinocularMatcher, images: Tensor) -> tuple[View, View, View]:
@@ -121,16 +130,31 @@ def _round_terms(estimate: Estimate, labels: Batch) -> Terms:
         "matches": dense.match_loss(estimate.match_logits, matches),
         "covisibility": dense.covisibility_loss(estimate.covisibility_logits, matches),
         "points": dense.weighted_mean(errors, dense.covisibility(matches)),
-        "level_pose": (shift + turn) * (labels["visibility"] > VISIBLE),
+        "level_pose": (shift + turn) * (_overlap(labels) > VISIBLE),
     }
 
 
-def _sense_terms(senses: Senses, views: View, logits: Tensor, pose: Tensor, labels: Batch) -> Terms:
+def _overlap(labels: Batch) -> Tensor:
+    """The larger of the shares that each view sees of the other. A narrow view can lie wholly within a wide one."""
+    return dense.covisibility(labels["matches"]).mean(2).amax(1)
+
+
+def _sense_terms(
+    senses: Senses, views: View, own: View, goal: View, first: Estimate, last: Estimate, labels: Batch
+) -> Terms:
     ranges = own_then_goal(labels["ranges"])
     errors = (senses.log_ranges(views) - (ranges.clamp(min=0) + NEAREST).log()).abs() * (ranges >= 0)
-    truth = labels["level_pose"]
-    near = (pose - truth)[:, :2].norm(dim=1, keepdim=True) < pose.new_tensor(TRUSTED_METRES)
-    aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > pose.new_tensor(TRUSTED_DEGREES).deg2rad().cos()
-    right = (near & aligned).float()
-    trust = nn.functional.binary_cross_entropy_with_logits(logits, right, reduction="none")
-    return {"ranges": dense.both_views(errors.mean(1)), "trust": trust.mean(1)}
+    terms, metres = {"ranges": dense.both_views(errors.mean(1))}, errors.new_tensor(TRUSTED_METRES)
+    if senses.subject:
+        in_own, in_goal = (senses.subject(goal, last) - labels["subject"]).norm(dim=2).unbind(1)
+        overlaps = _overlap(labels) > GLIMPSED
+        terms["subject"] = (3 * in_goal).log1p() / 2 + (3 * in_own).log1p() * overlaps
+        # Every view of these pairs is aimed at some object, so a blind guess is often near one.
+        right = (in_own[:, None] < metres) & overlaps[:, None]
+    else:
+        pose, truth = last.pose, labels["level_pose"]
+        aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > pose.new_tensor(TRUSTED_DEGREES).deg2rad().cos()
+        right = ((pose - truth)[:, :2].norm(dim=1, keepdim=True) < metres) & aligned
+    logits = senses.trust_logits(own, goal, first, last)
+    trust = nn.functional.binary_cross_entropy_with_logits(logits, right.float(), reduction="none")
+    return terms | {"trust": trust.mean(1)}

@@ -24,6 +24,8 @@ SAME_FRAME = 1e-4
 """Two fingerprints that differ by less are of one frame."""
 SAME_PLACE = 1.0
 """Metres within which two sightings are of one goal."""
+IN_SIGHT = 2.5
+"""Metres within which an object that lies ahead should be recognised."""
 
 
 class Sensed(NamedTuple):
@@ -64,13 +66,19 @@ def turned_back(vectors: Tensor, heading: Tensor) -> Tensor:
     return turned(vectors, heading * heading.new_tensor([1, -1]))
 
 
-def believe(belief: Belief, sensed: Sensed, place: Tensor, heading: Tensor) -> Belief:
-    """Take in what an agent at `place` and `heading` senses. All zeros is the belief before any sighting."""
+def believe(belief: Belief, sensed: Sensed, place: Tensor, heading: Tensor, objects: bool = False) -> Belief:
+    """Take in what an agent at `place` and `heading` senses. All zeros is the belief before any sighting.
+
+    With `objects` the goal's place is an object's, which is the same from every side, and in view if it lies ahead.
+    """
     seen_place, seen_heading = place + turned(sensed.place, heading), turned(sensed.heading, heading)
     trust = sensed.trust_logits.sigmoid().mean(1, keepdim=True)
-    agrees = (_length(seen_place - belief.place) < SAME_PLACE) & (_dot(seen_heading, belief.heading) > 0.8)
-    due = (_length(place - belief.place) < SAME_PLACE) & (_dot(heading, belief.heading) > 0.8)
-    kept = torch.where(due, 0.8, 0.995)
+    agrees, gap = _length(seen_place - belief.place) < SAME_PLACE, belief.place - place
+    if objects:
+        kept = torch.where((_length(gap) < IN_SIGHT) & (_dot(gap, heading) > 0.95 * _length(gap)), 0.9, 0.995)
+    else:
+        agrees = agrees & (_dot(seen_heading, belief.heading) > 0.8)
+        kept = torch.where((_length(gap) < SAME_PLACE) & (_dot(heading, belief.heading) > 0.8), 0.8, 0.995)
     replaces = ~agrees & (trust > kept * belief.trust)
     counts = agrees | replaces
     added = trust.square() * counts
@@ -114,7 +122,7 @@ class Reckoner(nn.Module):
         stuck, moved = (action == Action.FORWARD) & same, (action == Action.FORWARD) & ~same
         place = place + self.body.forward_step * heading * moved
         blocked = torch.where(stuck, heading, torch.where(moved, 0.7 * blocked, blocked))
-        belief = believe(Belief(*joined.split(BELIEF_WIDTHS, 1)), sensed, place, heading)
+        belief = believe(Belief(*joined.split(BELIEF_WIDTHS, 1)), sensed, place, heading, self.body.objects)
 
         def cells(offsets: Tensor) -> Tensor:
             return _cells(place[:, None] + turned(offsets, heading[:, None]))
@@ -154,6 +162,22 @@ class Reckoner(nn.Module):
         place, yaw, _, _, joined, *_ = track.split(list(self._WIDTHS), 1)
         belief = Belief(*joined.split(BELIEF_WIDTHS, 1))
         return turned_back(belief.place - place, _heading(yaw))
+
+
+class ObjectReckoner(Reckoner):
+    """It also keeps the camera's tilt, in steps. The fact is whether that is above or below one step down."""
+
+    track_size = Reckoner.track_size + 1
+    facts_size = Reckoner.facts_size + 1
+
+    def forward(self, senses: Tensor, previous: Tensor, track: Tensor) -> tuple[Tensor, Tensor]:
+        action = previous[:, None] - 1
+        tilt = track[:, -1:] + (action == Action.LOOK_UP).float() - (action == Action.LOOK_DOWN).float()
+        facts, track = super().forward(senses, previous, track[:, :-1])
+        return torch.cat([facts, 4 * (tilt + 1).clamp(-1, 1)], 1), torch.cat([track, tilt], 1)
+
+    def goal(self, track: Tensor) -> Tensor:
+        return super().goal(track[:, :-1])
 
 
 def _goal_facts(place: Tensor, heading: Tensor, trust: Tensor) -> list[Tensor]:

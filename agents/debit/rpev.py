@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from agents.debit import pictures
 from agents.debit.matcher import BinocularMatcher
-from agents.debit.pairs import PairObjective, as_batch
+from agents.debit.pairs import PairObjective, PairSource, as_batch
 from agents.debit.pose_heads import MatcherHeads, Prediction, ViTHeads
 from agents.debit.sizes import RESOLUTION
 from agents.debit.vit import BinocularViT
@@ -31,6 +31,7 @@ DENSE_WEIGHTS = {
     "level_pose": 0.3,
     "ranges": 1.5,
     "trust": 1.0,
+    "subject": 1.0,
 }
 
 
@@ -60,7 +61,7 @@ class RelativePose(PairObjective):
     def __init__(
         self,
         binocular: nn.Module,
-        train_pairs: PairSampler,
+        train_pairs: PairSource,
         val_pairs: PairSampler,
         dense: bool | None = None,
         visible_share: float | None = None,
@@ -100,7 +101,8 @@ class RelativePose(PairObjective):
         prediction, visible = self.predict(*batch["images"].unbind(1)), batch["visibility"] > VISIBLE
         metres, degrees = (error[visible] for error in pose_errors(prediction, batch))
         found = prediction.visibility > VISIBLE
-        return {
+        objects = self.heads.subject_scores(self.network, batch) if isinstance(self.heads, MatcherHeads) else {}  # type: ignore[arg-type]
+        return objects | {
             "within_1m_10deg": (metres <= 1) & (degrees <= 10),
             "within_2m_20deg": (metres <= 2) & (degrees <= 20),
             "visibility_within_5pct": (prediction.visibility - batch["visibility"]).abs() <= 0.05,

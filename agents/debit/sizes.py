@@ -44,6 +44,8 @@ class Reckoning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     turn_angle: float = 10.0
     hfov: float = 90.0
     width: int = 192
+    objects: bool = False
+    """Whether the goal is the object in a photograph, rather than the place from which that was taken."""
 
 
 class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="debit"):

@@ -20,6 +20,8 @@ def pose_trainer(learner: Learner, settings: PoseSettings, seed: int) -> Trainer
         raise ImageNavError("Nano learns only level cameras. Use --env-kwargs mount:level, or the recipe covisnet.")
     if settings.scene_weights:
         raise ImageNavError("The pose stage takes every scene equally often. Leave `scene_weights` out.")
+    if settings.workers:
+        raise ImageNavError("The pose stage draws in its own process. Leave `workers` out, and use torchrun for more.")
     *scene_sets, notes = choose_scenes(learner, settings)
     backend = learner.backend
     training, validation = (

@@ -1,6 +1,5 @@
 """How much memory there is, how much training needs, and so how large a micro-batch can be."""
 
-import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.layers.policy import GRUPolicy
+from agents.training.ranks import sharing
 from imagenav_gym.errors import ImageNavError
 
 GB = 10**9
@@ -55,8 +55,8 @@ def cgroup_limits(membership: Path = Path("/proc/self/cgroup"), root: Path = Pat
 def memory_limit(device: torch.device) -> int:
     """This process's share of all memory, free or not: a choice made from what is free would change a seeded run."""
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    return min([psutil.virtual_memory().total, *cgroup_limits()]) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        return torch.cuda.get_device_properties(device).total_memory // sharing(device)
+    return min([psutil.virtual_memory().total, *cgroup_limits()]) // sharing(device)
 
 
 def weight_bytes(module: nn.Module) -> int:

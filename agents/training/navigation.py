@@ -25,6 +25,7 @@ from agents.training.recipe import DAggerSettings, PPOSettings, RolloutSettings
 from agents.training.trainer import Learner, Trainer
 from agents.training.vec_env import CoreVecEnv, make_vec_env
 from imagenav_gym.errors import ImageNavError
+from imagenav_gym.protocols import Action
 
 
 class RolloutTrainer(Trainer):
@@ -130,9 +131,11 @@ class PPOTrainer(RolloutTrainer):
 
 class DAggerTrainer(RolloutTrainer):
     def __init__(self, learner: Learner, settings: DAggerSettings, seed: int) -> None:
+        if settings.look_down and (settings.teacher != "oracle" or learner.network.actions <= Action.LOOK_DOWN):
+            raise ImageNavError("Only the oracle in Instance-ImageNav can be told to `look_down`. Set it to 0.")
         if settings.teacher == "oracle":
-            envs = _open_envs(learner, settings)
-            self.taught = Taught(envs, Oracle(envs.unwrapped.core))  # type: ignore[attr-defined]
+            envs = _open_envs(learner, settings, tensors=learner.backend == "cuda")
+            self.taught = Taught(envs, Oracle(envs.unwrapped.core, settings.look_down))  # type: ignore[attr-defined]
         elif settings.imagined:
             raise ImageNavError("An imagined stage draws no frames, so only the oracle can teach it.")
         else:

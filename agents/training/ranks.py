@@ -1,14 +1,14 @@
 """The processes that train together. Every rank must make the same calls in the same order."""
 
 import contextlib
+import math
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor, distributed, nn
-
-from agents.layers.devices import choose_device
 
 Value = TypeVar("Value")
 CPU = torch.device("cpu")
@@ -69,16 +69,27 @@ class Ranks:
 ALONE = Ranks()
 
 
+def local_size() -> int:
+    """The number of ranks on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+
+
+def sharing(device: torch.device) -> int:
+    """The most ranks that one such device has."""
+    return math.ceil(local_size() / torch.cuda.device_count()) if device.type == "cuda" else local_size()
+
+
 @contextlib.contextmanager
 def join_ranks(device: torch.device) -> Iterator[Ranks]:
-    """Meet the other processes if torchrun started this one. Each takes the GPU of its local rank."""
+    """Meet the other processes if torchrun started this one. They take the GPUs in turn."""
     if not distributed.is_torchelastic_launched():
         yield Ranks(device=device)
         return
     if device.type == "cuda":
-        device = choose_device(f"cuda:{distributed.get_node_local_rank()}")
+        device = torch.device("cuda", distributed.get_node_local_rank() % torch.cuda.device_count())
         torch.cuda.set_device(device)
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    # NCCL refuses two processes on one GPU.
+    distributed.init_process_group("nccl" if device.type == "cuda" and sharing(device) == 1 else "gloo")
     try:
         yield Ranks(distributed.get_rank(), distributed.get_world_size(), device)
     finally:

@@ -31,6 +31,8 @@ class AgentSettings(Settings, frozen=True, kw_only=True):
     hidden_size: Count
     reads: Literal["tokens", "senses"] = "tokens"
     """What the policy gets of the binocular encoder: its tokens, or nano's pose, trust and free floor."""
+    seeks: Literal["view", "object"] = "view"
+    """Where senses place the goal: at the camera that took its image, or at the object in that image."""
     adapters: bool = False
     freeze: bool = True
     """Whether a pre-trained binocular encoder stays fixed afterwards. One that was not pre-trained never does."""
@@ -89,6 +91,8 @@ class PretrainingSettings(StageSettings, frozen=True, kw_only=True):
     """Environment ids whose scenes are mixed. By default, the recipe's environment."""
     scene_weights: list[Weight] | None = None
     """Each set's share of the pairs. By default, every scene is equally likely."""
+    workers: Annotated[int, msgspec.Meta(ge=0, le=256)] | None = None
+    """Processes that draw pairs ahead. By default none for a CPU, and for a GPU one for each spare core."""
 
     @property
     def length(self) -> int:
@@ -127,6 +131,10 @@ class RPEVSettings(PretrainingSettings, frozen=True, kw_only=True):
     """Of each goal's eight own views, how many are chosen from the whole scene because they look like it."""
     vary_goal_camera: bool = False
     """Whether goals come from other heights, tilts and fields of view, as in Instance-ImageNav."""
+    photo_share: Share = 0.0
+    """Of the pairs, those that are drawn from Instance-ImageNav's episodes, with that task's cameras."""
+    adapters_only: bool = False
+    """Whether the encoder stays fixed, but for its adapters and nano's heads for senses."""
 
 
 class PoseSettings(PretrainingSettings, frozen=True, kw_only=True):
@@ -202,6 +210,8 @@ class DAggerSettings(RolloutSettings, frozen=True, kw_only=True):
 
     teacher: str = "oracle"
     """`oracle`, or anything that `load_agent` takes."""
+    look_down: Annotated[int, msgspec.Meta(ge=0, le=3)] = 0
+    """The steps by which the oracle keeps the camera tilted down, in a task that can."""
     teacher_until: Share = 0.5
     """The progress by which the teacher's share of the actions has fallen from all to none."""
     n_timesteps: Count = 500_000

@@ -18,10 +18,12 @@ from imagenav_gym.envs.registration import TEAM_ENVS, make_core, make_team_core
 from imagenav_gym.envs.team.core import TeamCore
 from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.protocols import Protocol, TeamProtocol
-from imagenav_gym.tasks import LOCALIZATION
+from imagenav_gym.tasks import INSTANCE_IMAGENAV, LOCALIZATION
 
-BY_ACTION = ("actor.weight", "actor.bias", "extractor.action_embedding.weight")
-"""The tensors with a row for each action."""
+GROWING = ("actor.weight", "actor.bias", "extractor.action_embedding.weight", "extractor.reader.0.weight")
+"""The tensors with a row for each action, or a column for each fact."""
+ADDED = (".adapter.", ".senses.subject.")
+"""In the names of the tensors that a run can add to an encoder."""
 BASELINES: dict[str, Shape] = {"siamese": SIAMESE, "early-fusion": EARLY_FUSION}
 
 
@@ -84,11 +86,11 @@ def choose_network(
     elif agent.reads == "senses":
         if isinstance(protocol, TeamProtocol):
             raise ImageNavError(f"Senses serve only navigation. For {recipe.env}, set agent.reads to tokens.")
-        shape = msgspec.structs.replace(
-            shape, reckoning=Reckoning(protocol.forward_step, protocol.turn_angle, protocol.hfov)
-        )
+        body = Reckoning(protocol.forward_step, protocol.turn_angle, protocol.hfov, objects=agent.seeks == "object")
+        shape = msgspec.structs.replace(shape, reckoning=body)
     frozen = agent.freeze and isinstance(shape, Architecture | CoViSShape) and bool(pretraining or source)
     network = Network(shape, agent.adapters, agent.hidden_size, actions, frozen, isinstance(protocol, TeamProtocol))
+    _require_teaching(recipe, network, source)
     if source:
         _require_fit(recipe, network, source)
     if source and takes_policy(recipe, source) and not network.reads_senses:
@@ -109,6 +111,21 @@ def _require_task(recipe: Recipe) -> None:
         raise ImageNavError(f"The {recipe.agent.model} model has no {wrong[0]} stage in {recipe.env}. {remedy}")
 
 
+def _require_teaching(recipe: Recipe, ours: Network, source: Checkpoint | None) -> None:
+    """Refuse a network with a part that would keep its first weights, and a stage with nothing to train."""
+    rpev, theirs = recipe.stages.rpev, source.header.network if source else None
+    if recipe.agent.seeks == "object" and not (ours.reads_senses and ours.actions == INSTANCE_IMAGENAV.actions):
+        raise ImageNavError("`seeks: object` is for an agent that `reads: senses` in Instance-ImageNav. Leave it out.")
+    if ours.seeks_objects and not (rpev.photo_share == 1 if rpev else theirs and theirs.seeks_objects):
+        raise ImageNavError("An agent learns where objects are in an rpev stage with `photo_share: 1`. Run that first.")
+    if ours.reads_senses and ours.adapters and not ((rpev and rpev.adapters_only) or (theirs and theirs.adapters)):
+        raise ImageNavError(
+            "With `reads: senses`, only rpev with `adapters_only` trains adapters. Add it, or read tokens."
+        )
+    if rpev and rpev.adapters_only and not (ours.adapters and source):
+        raise ImageNavError("`adapters_only` needs `agent.adapters`, and a --pretrained encoder to adapt.")
+
+
 def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
     theirs, name = source.header.network, recipe.pretrained
     encoders = [
@@ -119,6 +136,11 @@ def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
         raise ImageNavError(f"{name} was stopped before it had learnt anything. Finish it with --resume.")
     if encoders[0] != encoders[1]:
         raise ImageNavError(f"{name} holds {encoders[0]}, and the recipe needs {encoders[1]}. Choose its own size.")
+    widths = [getattr(shape, "adapter", None) for shape in (theirs.extractor, ours.extractor)]
+    if theirs.adapters and ours.adapters and widths[0] != widths[1]:
+        raise ImageNavError(f"{name} has adapters of width {widths[0]}, not {widths[1]}. Choose its own recipe.")
+    if theirs.seeks_objects and not ours.seeks_objects:
+        raise ImageNavError(f"{name} seeks objects, and the recipe does not. Choose its own recipe.")
     if theirs.adapters and not ours.adapters and source.header.navigates:
         raise ImageNavError(f"{name} has trained adapters, and the recipe has none. Choose its -adapted twin.")
     if takes_policy(recipe, source) and theirs.follows != ours.follows:
@@ -130,14 +152,15 @@ def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
 
 
 def take_weights(parts: nn.ModuleDict, weights: Mapping[str, Tensor], whole: bool, name: object) -> None:
-    """Load a whole policy or its binocular encoder. Adapters and actions that `weights` lack stay as they are."""
+    """Load a whole policy or its binocular encoder. Adapters, heads and actions that `weights` lack stay as new."""
     ours = {key: value for key, value in parts.state_dict().items() if whole or key.startswith(BINOCULAR)}
     for key, value in ours.items():
         theirs = weights.get(key)
-        if theirs is None and ".adapter." in key:
+        if theirs is None and any(part in key for part in ADDED):
             continue
-        if theirs is not None and key in BY_ACTION:
-            value, theirs = value[: len(theirs)], theirs[: len(value)]
+        if theirs is not None and key in GROWING and theirs.ndim == value.ndim:
+            shared = tuple(slice(min(sizes)) for sizes in zip(value.shape, theirs.shape, strict=True))
+            value, theirs = value[shared], theirs[shared]
         if theirs is None or theirs.shape != value.shape:
             raise ImageNavError(f"{name} is damaged: its {key} is missing or has another shape. Copy it again.")
         value.copy_(theirs)

@@ -21,6 +21,9 @@ FIRST_PROGRESS = 1e-4
 
 
 class SupervisedTrainer(Trainer):
+    workers = 0
+    """Processes that draw batches meanwhile."""
+
     def __init__(self, objective: Objective, settings: PretrainingSettings, precision: Precision, ranks: Ranks) -> None:
         self.objective, self.settings, self.precision, self.ranks = objective, settings, precision, ranks
         self.micro_batch_size = settings.micro_batch_size or settings.batch_size
@@ -69,7 +72,8 @@ class SupervisedTrainer(Trainer):
         for _ in range(2):  # The first pass compiles kernels.
             start = time.monotonic()
             self.accumulate_gradients(batch)
-        return min(drawing) + time.monotonic() - start
+        learning = time.monotonic() - start
+        return max(min(drawing) / self.workers, learning) if self.workers else min(drawing) + learning
 
     def heads(self) -> dict[str, Tensor]:
         return self.objective.heads.state_dict()
@@ -79,4 +83,6 @@ class SupervisedTrainer(Trainer):
 
     def _terms(self, batch: Batch, rows: slice) -> dict[str, Tensor]:
         with autocast(self.precision, self.ranks.device):
-            return self.objective({key: value[rows].to(self.ranks.device) for key, value in batch.items()})
+            return self.objective(
+                {key: value[rows].to(self.ranks.device, non_blocking=True) for key, value in batch.items()}
+            )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -44,6 +45,13 @@ class Shot:
     tilt: float
     height: float  # of the eye above the floor
     ranges: np.ndarray = field(default_factory=lambda: np.full(len(RAYS), -1.0))
+    subject: Sequence[float] | None = None  # the centre of the object that it is a photograph of
+
+    def level(self, point: ArrayLike) -> tuple[float, float]:
+        """x and z of a point of the world, in the level frame."""
+        x, _, z = np.subtract(point, self.eye).tolist()
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        return cos * x - sin * z, sin * x + cos * z
 
     @functools.cached_property
     def image(self) -> np.ndarray:
@@ -80,6 +88,7 @@ class Pairs(NamedTuple):
     walls: np.ndarray  # (N, 2, 2): the mean cosine and sine of 4 times the normals' yaw, which square walls share
     matches: np.ndarray  # (N, 2, 49, 50): each patch's share that is seen in each of the other view's, then in none
     ranges: np.ndarray  # (N, 2, 17): the metres that the body can walk along each of `RAYS`; -1 if unknown
+    subject: np.ndarray  # (N, 2, 2): in each level frame, x and z of the photographed object, or else of the goal
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -122,18 +131,18 @@ def overlap(shot: Shot, other: Shot, samples: int = SAMPLES) -> tuple[float, np.
 def label_pair(own: Shot, goal: Shot, distance: float) -> Pairs:
     """A batch of one."""
     visibility, goal_matches = overlap(goal, own)
-    x, _, z = offset = goal.eye - own.eye
-    cos, sin, turn = math.cos(own.yaw), math.sin(own.yaw), goal.yaw - own.yaw
+    turn, subject = goal.yaw - own.yaw, goal.subject or goal.eye
     labels = (
-        offset @ own.rotation,
+        (goal.eye - own.eye) @ own.rotation,
         own.rotation.T @ goal.rotation,
         visibility,
         distance,
-        (cos * x - sin * z, sin * x + cos * z, math.cos(turn), math.sin(turn)),
+        (*own.level(goal.eye), math.cos(turn), math.sin(turn)),
         (own.lens, goal.lens),
         *zip(own.surfaces, goal.surfaces, strict=True),
         (overlap(own, goal)[1], goal_matches),
         (own.ranges, goal.ranges),
+        (own.level(subject), goal.level(subject)),
     )
     return Pairs(np.array([(own.image, goal.image)]), *(np.array([label], np.float32) for label in labels))
 

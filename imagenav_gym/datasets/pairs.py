@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from imagenav_gym.datasets.instances import PHOTO_HEIGHT, PHOTO_HFOV
+from imagenav_gym.datasets.episodes import Instance
+from imagenav_gym.datasets.objects import PHOTO_HEIGHT, PHOTO_HFOV
 from imagenav_gym.datasets.pair_labels import (
     GRID,
     RESOLUTION,
@@ -49,12 +50,15 @@ THUMBNAIL = 8  # pixels along a side, by which looks are compared
 
 
 @dataclass
-class _Visit:
-    name: str
+class Visit:
+    """A scene while pairs are drawn in it."""
+
+    source: Source
     scene: Scene
     mesh: NavMesh
     walks: int = 0
     album: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None  # feet, yaws and thumbnails
+    objects: Sequence[Instance] = ()
 
 
 class PairSampler:
@@ -97,7 +101,7 @@ class PairSampler:
         self._camera = camera.resized(min(camera.width, 2 * RESOLUTION), min(camera.height, 2 * RESOLUTION))
         self._rng = np.random.RandomState(np.random.MT19937(seed))
         self._sources = self._deal(self._rng)
-        self._visits: dict[int, _Visit] = {}
+        self._visits: dict[int, Visit] = {}
         self._pool: list[Pairs] = []
         self._drawn = 0
 
@@ -145,8 +149,8 @@ class PairSampler:
             orders[chosen] = orders[chosen] or rng.permutation(len(self.scene_sets[chosen])).tolist()
             yield self.scene_sets[chosen][orders[chosen].pop()]
 
-    def _open(self, source: Source) -> _Visit:
-        return _Visit(source.name, source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body))
+    def _open(self, source: Source) -> Visit:
+        return Visit(source, source.scene(self.protocol.finest_texel), source.navmesh(*self.protocol.body))
 
     def _survey(self, count: int) -> Iterator[Pairs]:
         rng = np.random.RandomState(0)
@@ -175,10 +179,12 @@ class PairSampler:
             self._pool += itertools.starmap(label_pair, chosen[:PAIRS_PER_WALK])
             fruitless = 0 if len(order) else fruitless + 1
             if fruitless == FRUITLESS_WALKS:
-                raise ImageNavError(f"No two views of {visit.name} overlap. Check that its navmesh lies in its mesh.")
+                raise ImageNavError(
+                    f"No two views of {visit.source.name} overlap. Check that its navmesh lies in its mesh."
+                )
 
     def _walk(
-        self, visit: _Visit, goal_count: int, per_bin: int, rng: np.random.RandomState
+        self, visit: Visit, goal_count: int, per_bin: int, rng: np.random.RandomState
     ) -> list[tuple[Shot, Shot, float]]:
         """Every pair of an own view along one path and a goal at its end, with their geodesic distance."""
         corners, reached = _path(visit, rng)
@@ -191,7 +197,7 @@ class PairSampler:
         return [(view, goal, distance) for view, distance in zip(views, distances, strict=True) for goal in goals]
 
     def _lookalikes(
-        self, visit: _Visit, goals: list[Shot], rng: np.random.RandomState
+        self, visit: Visit, goals: list[Shot], rng: np.random.RandomState
     ) -> list[tuple[Shot, Shot, float]]:
         if not self.lookalikes:
             return []
@@ -215,7 +221,7 @@ class PairSampler:
             pairs += [(view, goal, visit.mesh.distance(at, foot)) for view, at in zip(views, feet[chosen], strict=True)]
         return pairs
 
-    def _goals(self, visit: _Visit, foot: np.ndarray, count: int, rng: np.random.RandomState) -> list[Shot]:
+    def _goals(self, visit: Visit, foot: np.ndarray, count: int, rng: np.random.RandomState) -> list[Shot]:
         feet, yaws = np.tile(foot, (count, 1)), rng.uniform(0, math.tau, count)
         if not self.goal_cameras:
             return self._shoot(visit, feet, yaws, np.zeros(count))
@@ -225,7 +231,7 @@ class PairSampler:
             goals += shoot(self._renderer, visit.scene, camera, feet[:1], yaw, tilt, rng.uniform(*PHOTO_HEIGHT))
         return goals
 
-    def _shoot(self, visit: _Visit, feet: np.ndarray, yaws: np.ndarray, tilts: np.ndarray) -> list[Shot]:
+    def _shoot(self, visit: Visit, feet: np.ndarray, yaws: np.ndarray, tilts: np.ndarray) -> list[Shot]:
         shots = shoot(self._renderer, visit.scene, self._camera, feet, yaws, tilts, self.protocol.camera_height)
         return with_ranges(shots, visit.mesh)
 
@@ -235,7 +241,7 @@ def _thumbnails(images: np.ndarray) -> np.ndarray:
     return images.reshape(-1, THUMBNAIL, block, THUMBNAIL, block, 3).mean((2, 4), np.float32).reshape(len(images), -1)
 
 
-def _path(visit: _Visit, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
+def _path(visit: Visit, rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
     """The corners of a shortest path from the goal, and the distance to each. It reaches the last bin if one can."""
     longest = np.zeros((0, 3)), np.zeros(1)
     for goal, start in visit.mesh.random_points(rng, 2 * PATH_TRIES).reshape(-1, 2, 3):
@@ -246,7 +252,7 @@ def _path(visit: _Visit, rng: np.random.RandomState) -> tuple[np.ndarray, np.nda
         if reached[-1] > longest[1][-1]:
             longest = corners, reached
     if not len(longest[0]):
-        raise ImageNavError(f"{visit.name} has no connected floor to draw pairs on. Check that it is in metres.")
+        raise ImageNavError(f"{visit.source.name} has no connected floor to draw pairs on. Check that it is in metres.")
     return longest
 
 
