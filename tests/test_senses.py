@@ -120,7 +120,8 @@ def test_a_policy_trains_on_imagined_then_real_senses_and_forgets_between_episod
 @pytest.mark.parametrize(
     ("arguments", "remedy"),
     [
-        (["debit-nano", "--set", "agent.adapters:true"], "agent.reads to tokens"),
+        (["debit-nano", "--set", "agent.adapters:true"], "adapters_only"),
+        (["debit-nano", "--set", "agent.freeze:false"], "agent.reads to tokens"),
         (["debit-nano", "--skip", "rpev"], "pre-trained"),
         (["debit-nano-adapted", "--only", "ppo", "--set", "stages.ppo.imagined:true"], "imagined to false"),
     ],

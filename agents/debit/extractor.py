@@ -21,6 +21,7 @@ class BinocularExtractor(ImageGoalExtractor):
     """An extractor around one of DEBiT's binocular encoders, which the pre-training stages can train."""
 
     binocular: BinocularViT | BinocularMatcher
+    replayable = True
 
     def __init__(self, space: spaces.Dict, visual: int, architecture: Architecture, own_side: int) -> None:
         super().__init__(space, visual, architecture.action_embedding, own_side, RESOLUTION)

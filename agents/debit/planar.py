@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from agents.debit.sizes import GRID
+from agents.layers.replay import constant
 
 XZ = slice(0, 3, 2)
 """The horizontal coordinates of a point."""
@@ -22,10 +23,13 @@ def token_rays(hfov: float) -> Tensor:
     return torch.stack([offsets.repeat(GRID), -offsets.repeat_interleave(GRID), -torch.ones(GRID**2)], 1)
 
 
+_RIGHT_ANGLE_RAYS = tuple(token_rays(90).flatten().tolist())
+
+
 def patch_points(depth: Tensor, lenses: Tensor) -> Tensor:
     """(batch, 49, 3) in the level frame, with y from the floor, from depths (batch, 49) and lenses (batch, 4)."""
     across, upward, tilt, height = lenses[:, None].unbind(2)
-    x, y, _ = token_rays(90).to(depth.device).unbind(1)
+    x, y, _ = constant(_RIGHT_ANGLE_RAYS, depth.device).view(-1, 3).unbind(1)
     cos, sin = tilt.cos(), tilt.sin()
     rays = torch.stack([x * across, cos * y * upward + sin, sin * y * upward - cos], 2)
     return rays * depth[..., None] + functional.pad(height[..., None], (1, 1))

@@ -14,6 +14,7 @@ from agents.debit.sizes import GRID
 from agents.debit.vit import BinocularViT
 from agents.layers.linear import Linear
 from agents.layers.objective import Batch
+from agents.layers.replay import constant
 from imagenav_gym.datasets.pair_labels import VISIBLE
 
 PROJECTION = 64
@@ -125,7 +126,7 @@ def _round_terms(estimate: Estimate, labels: Batch) -> Terms:
     found = torch.cat([estimate.points[..., XZ], estimate.normals], 2)
     errors = (found - carry(points, labels["normals"][:, 1], pose)).abs().sum(2)
     # Logarithms, so that pairs which cannot be solved do not outweigh those that nearly are.
-    shift, turn = ((estimate.pose - pose).view(-1, 2, 2).norm(dim=2) * pose.new_tensor([2, 8])).log1p().unbind(1)
+    shift, turn = ((estimate.pose - pose).view(-1, 2, 2).norm(dim=2) * constant((2, 8), pose.device)).log1p().unbind(1)
     return {
         "matches": dense.match_loss(estimate.match_logits, matches),
         "covisibility": dense.covisibility_loss(estimate.covisibility_logits, matches),
@@ -144,7 +145,7 @@ def _sense_terms(
 ) -> Terms:
     ranges = own_then_goal(labels["ranges"])
     errors = (senses.log_ranges(views) - (ranges.clamp(min=0) + NEAREST).log()).abs() * (ranges >= 0)
-    terms, metres = {"ranges": dense.both_views(errors.mean(1))}, errors.new_tensor(TRUSTED_METRES)
+    terms, metres = {"ranges": dense.both_views(errors.mean(1))}, constant(TRUSTED_METRES, errors.device)
     if senses.subject:
         in_own, in_goal = (senses.subject(goal, last) - labels["subject"]).norm(dim=2).unbind(1)
         overlaps = _overlap(labels) > GLIMPSED
@@ -153,7 +154,7 @@ def _sense_terms(
         right = (in_own[:, None] < metres) & overlaps[:, None]
     else:
         pose, truth = last.pose, labels["level_pose"]
-        aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > pose.new_tensor(TRUSTED_DEGREES).deg2rad().cos()
+        aligned = (pose * truth)[:, 2:].sum(1, keepdim=True) > constant(TRUSTED_DEGREES, pose.device).deg2rad().cos()
         right = ((pose - truth)[:, :2].norm(dim=1, keepdim=True) < metres) & aligned
     logits = senses.trust_logits(own, goal, first, last)
     trust = nn.functional.binary_cross_entropy_with_logits(logits, right.float(), reduction="none")

@@ -13,11 +13,20 @@ from torch.nn import functional
 
 from agents.debit.matcher import NEAREST
 from agents.debit.sizes import Reckoning
+from agents.layers.replay import constant
 from imagenav_gym.datasets.pair_labels import RAYS
 from imagenav_gym.protocols import Action
 
 SIDE, CELL = 32, 0.6
 """The cells along a side of the map, which wraps round, and their metres."""
+REACHES = tuple(CELL * cells for cells in range(1, 7))
+"""The metres along each ray at which the map is read and marked."""
+RINGS = tuple(
+    (radius * math.cos(hour * math.tau / 12), radius * math.sin(hour * math.tau / 12))
+    for hour in range(12)
+    for radius in (0.8, 1.8, 3.2)
+)
+"""The places around the agent at which it is read too."""
 FADING = 0.998
 """Of the map, each step: places that were left long ago are worth another look."""
 SAME_FRAME = 1e-4
@@ -63,7 +72,7 @@ def turned(vectors: Tensor, heading: Tensor) -> Tensor:
 
 
 def turned_back(vectors: Tensor, heading: Tensor) -> Tensor:
-    return turned(vectors, heading * heading.new_tensor([1, -1]))
+    return turned(vectors, heading * constant((1, -1), heading.device))
 
 
 def believe(belief: Belief, sensed: Sensed, place: Tensor, heading: Tensor, objects: bool = False) -> Belief:
@@ -102,12 +111,7 @@ class Reckoner(nn.Module):
     def __init__(self, body: Reckoning) -> None:
         super().__init__()
         self.body = body
-        # Plain tensors on the CPU, because they follow from the body and are no weights.
-        with torch.device("cpu"):
-            self._rays = _heading(torch.tensor(RAYS[::2] * math.radians(body.hfov), dtype=torch.float32)[:, None])
-            self._reaches = CELL * torch.arange(1.0, 7.0)
-            around = _heading(torch.arange(12.0)[:, None] * math.tau / 12)
-            self._rings = (around[:, None] * torch.tensor([0.8, 1.8, 3.2])[:, None]).flatten(0, 1)
+        self._rays = tuple((math.cos(angle), math.sin(angle)) for angle in RAYS[::2] * math.radians(body.hfov))
 
     def forward(self, senses: Tensor, previous: Tensor, track: Tensor) -> tuple[Tensor, Tensor]:
         """The facts and the next track, from joined `Sensed` values and the previous action plus one."""
@@ -127,7 +131,7 @@ class Reckoner(nn.Module):
         def cells(offsets: Tensor) -> Tensor:
             return _cells(place[:, None] + turned(offsets, heading[:, None]))
 
-        rays, reaches, rings = (x.to(track.device) for x in (self._rays, self._reaches, self._rings))
+        rays, reaches, rings = (constant(values, track.device) for values in (self._rays, REACHES, RINGS))
         free = (reaches < sensed.log_ranges[:, ::2, None].exp() - NEAREST).flatten(1).float()
         ahead, around = cells((rays[:, None] * reaches[:, None]).flatten(0, 1)), cells(rings)
         here, there = _cells(place[:, None]), _cells(belief.place[:, None])
@@ -183,7 +187,7 @@ class ObjectReckoner(Reckoner):
 def _goal_facts(place: Tensor, heading: Tensor, trust: Tensor) -> list[Tensor]:
     """Eleven values, which shrink with the trust so that a guess does not look like a sighting."""
     distance = _length(place)
-    nearness = (-distance.square() / distance.new_tensor([0.25, 1.0, 4.0])).exp()
+    nearness = (-distance.square() / constant((0.25, 1, 4), place.device)).exp()
     bearing = place / (distance + 0.1)
     return [
         2 * trust,

@@ -26,6 +26,8 @@ class TwoViewExtractor(BaseFeaturesExtractor, ABC):
 
     track_size = 0
     """The width of what `follow` carries from step to step. `forward` has no past, so it starts a new track."""
+    replayable = False
+    """Whether `frozen` and `follow` never wait for a GPU, so that a rollout can launch them as one CUDA graph."""
 
     def forward(self, observations: Mapping[str, Tensor]) -> Tensor:
         own, goal_images = self.prepare(observations)

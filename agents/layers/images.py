@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from agents.layers.replay import constant
 from imagenav_gym.errors import ImageNavError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -38,7 +39,7 @@ def unstandardise(images: Tensor) -> Tensor:
 
 
 def _statistics(device: torch.device) -> Tensor:
-    return 255 * torch.tensor([IMAGENET_MEAN, IMAGENET_STD], device=device).view(2, 3, 1, 1)
+    return 255 * constant((IMAGENET_MEAN, IMAGENET_STD), device).view(2, 3, 1, 1)
 
 
 def action_indices(actions: Tensor) -> Tensor:

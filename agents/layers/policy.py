@@ -14,6 +14,7 @@ from torch.nn.utils.rnn import PackedSequence
 
 from agents.layers.devices import Precision, autocast
 from agents.layers.extractor import GoalCache, Tensors, TwoViewExtractor
+from agents.layers.replay import Replay
 from imagenav_gym.errors import ImageNavError
 
 States = tuple[Tensor, ...]
@@ -67,6 +68,7 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         self.precision = precision
         self.goal_cache = GoalCache()
         """Serves `forward` and `predict_values`, which the rollout loop calls."""
+        self._replay = Replay(x for x in self.features_extractor.parameters() if not x.requires_grad)
         self.seen: Seen | None = None
         """Left by `forward` for the buffer, because the rollout loop hands that only raw observations."""
 
@@ -97,18 +99,31 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         return autocast(self.precision, self.device)
 
     def step(
-        self, observations: Mapping[str, Tensor], memory: Tensor, episode_starts: Tensor, goal_cache: GoalCache
+        self,
+        observations: Mapping[str, Tensor],
+        memory: Tensor,
+        episode_starts: Tensor,
+        goal_cache: GoalCache,
+        replay: bool = False,
     ) -> tuple[Tensor, Seen]:
-        """Advance the memory (batch, memory_size) by one observation in each row."""
+        """Advance the memory (batch, memory_size) by one observation in each row.
+
+        `replay` is for a caller whose batch keeps its size.
+        """
         extractor = self.features_extractor
         own, goal_images = extractor.prepare(observations)
         memory = memory.masked_fill(episode_starts.bool()[:, None], 0)
         with self.autocast():
             goals = goal_cache.encode(extractor, goal_images)
-            cached, track = extractor.follow(extractor.frozen(own, goals), self.track(memory))
+            inputs = own, goals, self.track(memory)
+            replay &= extractor.replayable and memory.is_cuda and not torch.is_grad_enabled()
+            cached, track = self._replay(self._perceive, *inputs) if replay else self._perceive(*inputs)
             features = extractor.trained(cached, goals)
         state = self.remember(features, torch.tensor([len(features)]), self.latent(memory))
         return torch.cat([state, track], 1), Seen(cached, goal_images)
+
+    def _perceive(self, own: Tensors, goals: Tensor, track: Tensor) -> tuple[Tensors, Tensor]:
+        return self.features_extractor.follow(self.features_extractor.frozen(own, goals), track)
 
     def latent(self, memory: Tensor) -> Tensor:
         """The GRU's part of a memory, which the heads read."""
@@ -132,7 +147,7 @@ class GRUPolicy(RecurrentActorCriticPolicy):
     def forward(  # type: ignore[override]
         self, obs: Tensors, lstm_states: RNNStates, episode_starts: Tensor, deterministic: bool = False
     ) -> tuple[Tensor, Tensor, Tensor, RNNStates]:
-        memory, self.seen = self.step(obs, lstm_states.pi[0][0], episode_starts, self.goal_cache)
+        memory, self.seen = self.step(obs, lstm_states.pi[0][0], episode_starts, self.goal_cache, replay=True)
         latent = self.latent(memory)
         distribution = self.distribution(latent)
         actions = distribution.get_actions(deterministic)

@@ -1,5 +1,6 @@
 """Two ways to serve pairs beyond one sampler: from a mixture, and from several processes."""
 
+import gc
 import os
 import shutil
 import signal
@@ -74,6 +75,7 @@ class Workers:
 
     def draw(self, count: int, visible_share: float | None = None) -> Pairs:
         if self._batches is None:
+            gc.collect()  # A forked worker must not be the one to free what lies on a GPU.
             batches = _Batches(self._make, self.seed, count, visible_share)
             loader = DataLoader(batches, None, num_workers=self._count, pin_memory=self._device.type == "cuda")
             self._batches = iter(loader)

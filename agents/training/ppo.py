@@ -78,7 +78,6 @@ class CachedRecurrentPPO(RecurrentPPO):
     def train(self) -> None:
         """Update the policy on the rollout in the buffer."""
         policy, buffer = self.policy, self.rollout_buffer
-        policy.set_training_mode(True)
         self._update_learning_rate(policy.optimizer)
         if self.normalize_advantage:
             centred = buffer.advantages - self.ranks.means({"mean": buffer.advantages.mean()})["mean"]
@@ -112,6 +111,7 @@ class CachedRecurrentPPO(RecurrentPPO):
 
     def accumulate_gradients(self, envs: np.ndarray) -> Measures | None:
         """Leave in `.grad` the gradient of these environments' mean loss. Gives its terms, or None if stopped."""
+        self.policy.set_training_mode(True)  # or cuDNN's GRU has no backward pass
         batches = self.rollout_buffer.micro_batches(envs, self.micro_batch_size)
         losses = [functools.partial(self.loss_terms, batch) for batch in batches]
         return accumulate(self.policy, losses, self.ranks, self.should_stop)

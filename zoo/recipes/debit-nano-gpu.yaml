@@ -7,10 +7,9 @@ stages:
   rpev:
     time_share: 1
     n_pairs: 10_000_000
-    batch_size: 320
+    batch_size: 448
     learning_rate: 3e-3
     photo_share: 0.35
-    val_pairs: 4096
 
   dagger: null
   practice: null
