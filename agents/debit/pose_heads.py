@@ -150,7 +150,7 @@ def _sense_terms(
         in_own, in_goal = (senses.subject(goal, last) - labels["subject"]).norm(dim=2).unbind(1)
         overlaps = _overlap(labels) > GLIMPSED
         terms["subject"] = (3 * in_goal).log1p() / 2 + (3 * in_own).log1p() * overlaps
-        # Every view of these pairs is aimed at some object, so a blind guess is often near one.
+        # Most views of these pairs are aimed at some object, so a blind guess is often near one.
         right = (in_own[:, None] < metres) & overlaps[:, None]
     else:
         pose, truth = last.pose, labels["level_pose"]

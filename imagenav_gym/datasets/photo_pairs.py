@@ -18,7 +18,8 @@ OTHERS = 3  # views of other objects for each photograph
 SAME_CATEGORY = 4.0  # how much likelier such an object is to join a walk
 TILTS = (-1, -1, -1, 0)  # in steps of the protocol's tilt angle. Most objects lie below a level, narrow view
 AIM = 0.35  # the deviation of a view's heading from the object, as a share of the field of view
-BEST_DISTANCE = 1.5  # metres from the object, beyond which views become rarer
+UNAIMED = 0.3  # the share of views whose heading deviates by about 60° instead
+BEST_DISTANCE = 2.0  # metres from the object, beyond which views become rarer
 PLACES = 512  # random points of the floor, among which a walk's views are chosen
 
 
@@ -59,7 +60,8 @@ class PhotoPairSampler(PairSampler):
         rise = np.abs(places[:, 1] - item.viewpoints[0, 1])
         weights = np.maximum(np.hypot(x, z), BEST_DISTANCE) ** -2 * np.where(rise < 0.5, 1, 1e-3)
         rows = rng.choice(len(places), count, p=weights / weights.sum())
-        yaws = np.arctan2(-x, -z)[rows] + rng.normal(0, AIM * math.radians(self.protocol.hfov), count)
+        deviations = np.radians(np.where(rng.random_sample(count) < UNAIMED, 60, AIM * self.protocol.hfov))
+        yaws = rng.normal(np.arctan2(-x, -z)[rows], deviations)
         return self._shoot(visit, places[rows], yaws, np.radians(rng.choice(TILTS, count) * self.protocol.tilt_angle))
 
     def _photograph(self, visit: Visit, item: Instance, index: int) -> Shot:
