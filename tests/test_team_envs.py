@@ -15,7 +15,9 @@ from agents import make_vec_env
 from agents.baselines.estimators import ConstantGuess, TruePoses, guesses
 from agents.baselines.matching import MatchingAgent, pose_from_matches
 from agents.covisnet.controller import PDController
-from imagenav_gym import Camera, ImageNavError, TeamProtocol, make_core, make_team_core, parallel_env
+from imagenav_gym import Camera, ImageNavError, TeamProtocol, make_core, make_team_core, parallel_env, rendering
+from imagenav_gym.envs.core import to_array
+from imagenav_gym.envs.team.robots import RobotCore
 from imagenav_gym.teams.poses import rotation_angle
 from tests.conftest import place_house_a
 
@@ -209,6 +211,55 @@ def test_a_robot_sees_only_delivered_frames():
     assert ended.all() and infos[3]["TimeLimit.truncated"] and infos[3]["median_error"] == info["median_error"]
     assert last["age"] == 2 and (last["peer"] == frames[-3][0]).all() and (last["rgb"] == frames[-1][2]).all()
     assert not seen["peer"].any(), "nothing is left from the last episode"
+
+
+def test_neighbouring_teams_share_a_scene_and_play_different_episodes():
+    core = make_team_core(LOCALIZATION, 4, **SHORT | {"scenes": [7, 8], "teams_per_scene": 2})
+    core.reset()
+    episodes = [attempt.episode for attempt in core.attempts.values()]
+    assert episodes[0].source == episodes[1].source != episodes[2].source == episodes[3].source
+    assert len({str(episode) for episode in episodes}) == 4
+    with pytest.raises(ImageNavError, match="teams_per_scene"):
+        make_team_core(LOCALIZATION, **SHORT, teams_per_scene=0)
+
+
+@pytest.mark.parametrize("env_id", [LOCALIZATION, FORMATION])
+def test_frames_that_stay_on_the_device_are_those_of_the_arrays(env_id, monkeypatch):
+    """The CPU's pictures stand in for the kernel's. Like a GPU's, the tensors refuse to become arrays unasked."""
+    torch, triton = pytest.importorskip("torch"), pytest.importorskip("triton")
+    from imagenav_gym.rendering.cuda.renderer import CudaRenderer
+
+    monkeypatch.setenv("IMAGENAV_GPU_GB", "0")
+    monkeypatch.setattr(torch.Tensor, "__array__", None)
+    with triton.knobs.runtime.scope():
+        triton.knobs.runtime.interpret = True
+        stand_in = CudaRenderer()
+    monkeypatch.setattr(rendering, "BACKENDS", rendering.BACKENDS | {"cuda": lambda _: stand_in})
+    options = SHORT | {"max_steps": 5, "max_age": 2, "loss": 0.5, "robots": 3}
+    arrays = make_vec_env(env_id, 2, seed=0, **options)
+    tensors = make_vec_env(env_id, 2, seed=0, tensors=True, backend="cuda", **options)
+    np.testing.assert_array_equal(arrays.reset()["rgb"], tensors.reset()["rgb"].numpy())
+    for _ in range(7):
+        actions = np.full((arrays.num_envs, *arrays.action_space.shape), 0.5)
+        expected, found = arrays.step(actions), tensors.step(actions)
+        assert all(torch.is_tensor(value) == (value.ndim > 3) for value in found[0].values())
+        np.testing.assert_equal({key: to_array(value) for key, value in found[0].items()}, expected[0])
+        np.testing.assert_equal(*([info.get("terminal_observation") for info in x[3]] for x in (expected, found)))
+    assert tensors.get_images()[0].ndim == 3
+    with pytest.raises(ImageNavError, match="only with backend='cuda'"):
+        make_vec_env(env_id, tensors=True, **options)
+
+
+def test_a_team_that_starts_anew_leaves_the_others_their_messages():
+    core = RobotCore(make_team_core(FORMATION, 2, **SHORT | {"max_steps": 9, "max_age": 3, "delay": 0.15}))
+    core.reset()
+    for _ in range(6):
+        core.step(np.zeros((4, 3)))
+    before = core.observe()
+    core.reset([True, False, False, False])
+    after = core.observe()
+    assert before["peer"][:2].any() and not after["peer"][:2].any()
+    np.testing.assert_equal(*({key: value[2:] for key, value in x.items()} for x in (before, after)))
 
 
 def test_stable_baselines3():

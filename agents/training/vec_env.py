@@ -86,19 +86,20 @@ def make_vec_env(
     """`n_envs` environments for Stable-Baselines3, with episode statistics. `env_kwargs` are those of `gym.make`.
 
     In a multi-robot task `n_envs` counts teams, and every robot that acts is one of the VecEnv's environments.
-    With `tensors` and `backend="cuda"`, a navigation task's images stay on the GPU, for `CachedRecurrentPPO`.
+    With `tensors` and `backend="cuda"`, images stay on the GPU, for `CachedRecurrentPPO`.
     """
     from agents.training.team_vec_env import TeamVecEnv  # it builds on this module
 
     envs: VecEnv
     if env_id in TEAM_ENVS:
-        envs = VecMonitor(TeamVecEnv(env_id, n_envs, **env_kwargs))
-    elif tensors:
-        core = make_core(env_id, n_envs, **env_kwargs)
-        core.keep_frames_on_gpu()
-        envs = VecTransposeImage(VecMonitor(CoreVecEnv(core)), skip=True)  # or NumPy would be asked to transpose them
+        envs = VecMonitor(TeamVecEnv(env_id, n_envs, tensors=tensors, **env_kwargs))
     else:
-        envs = VecMonitor(CoreVecEnv(make_core(env_id, n_envs, **env_kwargs)))
+        core = make_core(env_id, n_envs, **env_kwargs)
+        if tensors:
+            core.keep_frames_on_gpu()
+        envs = VecMonitor(CoreVecEnv(core))
+    if tensors:
+        envs = VecTransposeImage(envs, skip=True)  # or NumPy would be asked to transpose them
     if seed is not None:
         envs.seed(seed)
     return envs

@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike
 
 from imagenav_gym.datasets.team_episodes import DATA_OPTIONS, TeamEpisode, open_team_dataset
 from imagenav_gym.envs.batch import Batch
+from imagenav_gym.envs.core import to_array
 from imagenav_gym.envs.team.drawing import draw_team
 from imagenav_gym.envs.team.formation import FormationAttempt
 from imagenav_gym.envs.team.localization import LocalizationAttempt
 from imagenav_gym.envs.team.radio import NOTHING
 from imagenav_gym.errors import ImageNavError, check_options
 from imagenav_gym.protocols import TEAM_FIELDS, TeamProtocol, make_team_protocol
+from imagenav_gym.scenes import Scene
 from imagenav_gym.tasks import FORMATION, LOCALIZATION, TEAM_TASKS
 from imagenav_gym.teams.mounts import photograph
 
-OPTIONS = {*DATA_OPTIONS, *TEAM_FIELDS, "protocol", "backend", "threads", "steps_per_scene"}
+OPTIONS = {*DATA_OPTIONS, *TEAM_FIELDS, "protocol", "backend", "threads", "steps_per_scene", "teams_per_scene"}
 
 
 class TeamCore(Batch[Any]):
@@ -40,6 +42,7 @@ class TeamCore(Batch[Any]):
         backend: str = "cpu",
         threads: int | None = None,
         steps_per_scene: int = 1500,
+        teams_per_scene: int = 1,
         **options: Any,
     ) -> None:
         check_options(options, OPTIONS)
@@ -48,7 +51,11 @@ class TeamCore(Batch[Any]):
         self.protocol = make_team_protocol(protocol or self.task.protocol, **options)
         self.dataset = open_team_dataset(self.task, dataset, self.protocol, **data_options)
         self.split, self.episodes = self.dataset.split, self.dataset.episodes
+        if not isinstance(teams_per_scene, int | np.integer) or teams_per_scene < 1:
+            raise ImageNavError(f"`teams_per_scene` must be a positive whole number, not {teams_per_scene!r}.")
         super().__init__(num_envs, backend, threads, steps_per_scene)
+        self._teams_per_scene = int(teams_per_scene)
+        self._frames_on_gpu = False
 
         self._kind = FormationAttempt if self.task == FORMATION else LocalizationAttempt
         self.first_actor = self._kind.first_actor
@@ -58,6 +65,12 @@ class TeamCore(Batch[Any]):
         observed["ages"] = spaces.Box(NOTHING, self.protocol.max_age, (count, count), np.int32)
         self.observation_space = spaces.Dict(observed)
         self.seed(None)
+
+    def keep_frames_on_gpu(self) -> None:
+        """From now on, `observe` gives tensors on the GPU that drew them, unless each camera has its own lens."""
+        if self.backend != "cuda":
+            raise ImageNavError(f"Frames can stay on the GPU only with backend='cuda', not {self.backend!r}.")
+        self._frames_on_gpu = True
 
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[TeamEpisode] | None = None) -> None:
         """Start the next episodes, or the given ones."""
@@ -83,7 +96,7 @@ class TeamCore(Batch[Any]):
         scenes = [self._scenes[env] for env in envs for _ in range(self.protocol.robots)]
         cameras = zip(*((attempt.eyes, attempt.rotations, attempt.mounts.hfovs) for attempt in attempts), strict=True)
         eyes, rotations, hfovs = map(np.concatenate, cameras)
-        rgb = photograph(self._renderer, scenes, self.protocol, eyes, rotations, hfovs).rgb
+        rgb = self._draw(scenes, eyes, rotations, hfovs)
         rows = [attempt.observation() for attempt in attempts]
         observations = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         return observations | {"rgb": rgb.reshape(len(envs), -1, *rgb.shape[1:])}
@@ -91,11 +104,25 @@ class TeamCore(Batch[Any]):
     def render(self, index: int) -> np.ndarray:
         """One team's cameras, and the team from above."""
         frames = self.observe(np.arange(self.num_envs) == index)["rgb"][0]
-        return draw_team(self.attempts[index], frames)
+        return draw_team(self.attempts[index], to_array(frames))
 
     def describe(self) -> dict[str, Any]:
         """What a run or a result must record of its environment."""
         return self.dataset.describe() | {"protocol": dataclasses.asdict(self.protocol), "backend": self.backend}
+
+    def _deal(self, env: int) -> Any:
+        """Neighbouring teams count as one environment of the schedule, whose steps are those of the first."""
+        group, place = divmod(env, self._teams_per_scene)
+        last = self.attempts.get(env)
+        return self._schedule.deal(group, last.steps if last and not place else 0)
+
+    def _draw(self, scenes: list[Scene], eyes: np.ndarray, rotations: np.ndarray, hfovs: np.ndarray) -> Any:
+        renderer: Any = self._renderer
+        if self._frames_on_gpu and self.protocol.mount != "6d":
+            return renderer.render_tensors(
+                scenes, self.protocol.camera, eyes, rotations, depth=False, instances=False
+            ).rgb
+        return photograph(renderer, scenes, self.protocol, eyes, rotations, hfovs).rgb
 
 
 def begin_attempt(episode: TeamEpisode, protocol: TeamProtocol) -> Any:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from imagenav_gym.datasets.team_episodes import TeamEpisode
 from imagenav_gym.envs.team.core import TeamCore, check_actions
-from imagenav_gym.envs.team.radio import Inbox
+from imagenav_gym.envs.team.radio import NOTHING
 
 
 class RobotCore:
@@ -34,8 +34,10 @@ class RobotCore:
         else:
             observed["peers"] = teams.observation_space["rgb"]
         self.observation_space = spaces.Dict(observed)
-        self._inboxes = [Inbox(self.protocol) for _ in range(teams.num_envs)]
-        self._latest: dict[int, dict[str, np.ndarray]] = {}
+        self._latest: dict[str, Any] = {}  # the teams' observation
+        self._senders = np.arange(1 if teams.first_actor else self.protocol.robots)
+        self._sent: Any = None  # (slots + 1, teams, senders, H, W, 3): a ring of the last steps' frames, then black
+        self._slots, self._now = min(self.protocol.max_age, self.protocol.max_steps) + 1, 0
 
     def reset(self, mask: ArrayLike | None = None, episodes: Sequence[TeamEpisode] | None = None) -> None:
         """Start anew the teams of the chosen robots. `episodes` has one for each such team."""
@@ -48,28 +50,40 @@ class RobotCore:
         """Take every robot's action. Return its own reward, and whether it was terminated and truncated."""
         checked = check_actions(actions, self.action_space, (self.num_envs,), finite=False)
         _, terminated, truncated = self.teams.step(self._by_team(checked))
+        self._now = (self._now + 1) % self._slots
         self._draw(np.ones(self.teams.num_envs, bool))
-        rewards = [self.teams.attempts[team].rewards[robot] for team, robot in self._robots(None)]
-        return np.array(rewards), terminated.repeat(len(self.actors)), truncated.repeat(len(self.actors))
+        rewards = np.array([self.teams.attempts[team].rewards for team in range(self.teams.num_envs)])
+        return (
+            rewards[:, self.actors.start :].ravel(),
+            terminated.repeat(len(self.actors)),
+            truncated.repeat(len(self.actors)),
+        )
 
     def observe(self, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
-        rows = [self._view(team, robot) for team, robot in self._robots(mask)]
-        return {key: np.array([row[key] for row in rows]) for key in self.observation_space}
+        """The arrays are new. Frames are tensors if the teams' core keeps them on a GPU."""
+        teams, robots = self._robots(mask)
+        view = {key: value[teams, robots] for key, value in self._latest.items()}
+        ages = view["ages"][:, self._senders]
+        slots = np.where(ages == NOTHING, self._slots, (self._now - ages.astype(np.int64)) % self._slots)
+        frames = self._sent[slots, teams[:, None], self._senders]
+        view |= {"peer": frames[:, 0], "age": ages, "peers": frames}
+        return {key: view[key] for key in self.observation_space}
 
     def infos(self, mask: ArrayLike | None = None) -> list[dict[str, Any]]:
         """A robot's own entry of each of its team's arrays, and at the end the whole team's measures."""
         infos = self.teams.infos()
         return [
             {key: value[robot] if isinstance(value, np.ndarray) else value for key, value in infos[team].items()}
-            for team, robot in self._robots(mask)
+            for team, robot in np.transpose(self._robots(mask)).tolist()
         ]
 
     def render(self, index: int) -> np.ndarray:
         return self.teams.render(index // len(self.actors))
 
-    def _robots(self, mask: ArrayLike | None) -> list[tuple[int, int]]:
-        rows = range(self.num_envs) if mask is None else np.flatnonzero(mask).tolist()
-        return [(row // len(self.actors), self.actors[row % len(self.actors)]) for row in rows]
+    def _robots(self, mask: ArrayLike | None) -> tuple[np.ndarray, np.ndarray]:
+        """The team of each chosen robot, and its number there."""
+        teams, actors = np.divmod(np.arange(self.num_envs) if mask is None else np.flatnonzero(mask), len(self.actors))
+        return teams, actors + self.actors.start
 
     def _by_team(self, actions: Any) -> Any:
         if isinstance(actions, dict):
@@ -79,17 +93,17 @@ class RobotCore:
         return stacked
 
     def _draw(self, teams: np.ndarray) -> None:
-        observations = self.teams.observe(teams)
-        for row, team in enumerate(np.flatnonzero(teams).tolist()):
-            self._latest[team] = {key: value[row] for key, value in observations.items()}
-            self._inboxes[team].post([self._latest[team]["rgb"]])
-
-    def _view(self, team: int, robot: int) -> dict[str, Any]:
-        view = {key: value[robot] for key, value in self._latest[team].items()}
-        ages = view["ages"][:1] if self.teams.first_actor else view["ages"]
-        delivered = (self._inboxes[team].read(0, sender, age) for sender, age in enumerate(ages.tolist()))
-        frames = [np.zeros_like(view["rgb"]) if frame is None else frame for frame in delivered]
-        return view | {"peer": frames[0], "age": ages, "peers": frames}
+        """A team that starts anew overwrites this step's slot. Its ages never reach back to the older ones."""
+        if teams.all():
+            self._latest = self.teams.observe()
+        elif teams.any():
+            for key, value in self.teams.observe(teams).items():
+                self._latest[key][teams] = value
+        frames = self._latest["rgb"][:, : len(self._senders)]
+        if self._sent is None:
+            shape = self._slots + 1, *frames.shape
+            self._sent = np.zeros(shape, np.uint8) if isinstance(frames, np.ndarray) else frames.new_zeros(shape)
+        self._sent[self._now] = frames
 
 
 def _one_robot(space: Any) -> Any:
