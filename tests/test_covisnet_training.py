@@ -13,7 +13,9 @@ import yaml
 from agents import load_agent, load_encoder, load_robot, make_vec_env
 from agents.checkpoints import CHECKPOINT, StageRecord, read_checkpoint, save_checkpoint
 from agents.covisnet import samples
+from agents.covisnet.extractor import stray
 from agents.covisnet.objective import PoseAndMap
+from agents.covisnet.poses import Poses
 from agents.layers.extractor import GoalCache
 from imagenav_gym import make_core
 from imagenav_gym.datasets.groups import GroupSampler
@@ -21,6 +23,7 @@ from imagenav_gym.datasets.sources import HouseSeed
 from imagenav_gym.envs.registration import make_team_core
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import make_team_protocol
+from imagenav_gym.teams.poses import relative_poses
 from tests.conftest import DATA
 from tests.covisnets import tiny_network, tiny_shape
 from zoo import train
@@ -131,9 +134,22 @@ def test_with_every_message_lost_its_followers_stop(trained):
     np.testing.assert_array_equal(load_agent(trained).act(core.observe(), [True]), np.zeros((1, 3, 3)))
 
 
-@pytest.mark.parametrize("model", ["covisnet", "debit"])
+def test_a_followers_gap_leads_to_its_place():
+    attempt = started("Formation-Houses-v0", robots=5).attempts[0]
+    for _ in range(10):
+        attempt.step(np.random.default_rng(0).uniform(-1, 1, (5, 3)))
+    truth = (torch.tensor(field[:, 0]) for field in relative_poses(attempt.eyes, attempt.rotations))
+    ahead, left, turn = stray(Poses.exact(*truth), torch.tensor(attempt.offsets)).numpy().T
+    sin, cos = np.sin(attempt.yaws), np.cos(attempt.yaws)
+    reached = attempt.positions[:, ::2] + np.stack([-sin * ahead - cos * left, sin * left - cos * ahead], 1)
+    np.testing.assert_allclose(reached, attempt.places[10], atol=2e-3)
+    np.testing.assert_allclose(np.exp(1j * (attempt.yaws + turn)), np.exp(1j * attempt.yaws[0]), atol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["pose", "all", "debit"])
 def test_a_formation_policy_trains_and_acts_on_what_it_trained_on(trained, tmp_path, model):
-    source, parent, fields = trained, "covisnet-formation", {}
+    source, parent = trained, "covisnet-formation"
+    fields = {"agent": {"covisnet": msgspec.to_builtins(tiny_shape("matcher", policy_reads=model)), "hidden_size": 8}}
     if model == "debit":
         source, parent = tmp_path / CHECKPOINT, "debit-nano-formation"
         sample = read_checkpoint(DATA / "checkpoint_v1" / "matcher.safetensors")
@@ -144,6 +160,7 @@ def test_a_formation_policy_trains_and_acts_on_what_it_trained_on(trained, tmp_p
     assert all(torch.equal(before[name], weight) for name, weight in after.items())
 
     agent, core = load_agent(folder), started("Formation-Houses-v0", delay=0.1)
+    assert hasattr(agent.policy.features_extractor, "floor") == (model == "all")
     assert agent.policy.action_net.log_std.unique().numel() == 3
     envs = make_vec_env("Formation-Houses-v0", 1, seed=0, delay=0.1, **SMALL)
     views, memory = envs.reset(), torch.zeros(2, 8)

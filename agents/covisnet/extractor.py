@@ -11,14 +11,17 @@ from torch.nn import functional
 from agents.covisnet.dinov2 import dinov2_features
 from agents.covisnet.nano import NanoCoViSNet
 from agents.covisnet.network import CoViSNet
+from agents.covisnet.poses import Poses, rotation_matrix
 from agents.covisnet.sizes import CoViSShape, TransformerShape
 from agents.covisnet.transformer import TransformerCoViSNet
 from agents.layers.extractor import ImageGoalExtractor, Tensors
 from agents.layers.linear import Linear
 from imagenav_gym.teams.maps import CELLS
 
-POSE, SUMMARY, FLOOR, EMBEDDING = 16, 32, 64, 32
+POSE, SUMMARY, FLOOR, STRAY, EMBEDDING = 16, 32, 64, 3, 32
 MAP_POOL = 4
+NEAR = 0.2
+"""Metres or radians from its place up to which a follower reads the gap in proportion, and then its logarithm."""
 
 
 def build_network(shape: CoViSShape) -> CoViSNet:
@@ -28,10 +31,18 @@ def build_network(shape: CoViSShape) -> CoViSNet:
     return NanoCoViSNet(shape, shape.layers)
 
 
+def stray(poses: Poses, offsets: Tensor) -> Tensor:
+    """(pairs, 3): the place that is `offsets` ahead of and left of the peer, as own metres ahead and left, and yaw."""
+    cos, _, sin = rotation_matrix(poses.rotation)[:, 0].unbind(1)
+    (x, _, z), (ahead, left) = poses.position.unbind(1), offsets.unbind(1)
+    return torch.stack([cos * ahead - sin * left - z, sin * ahead + cos * left - x, torch.atan2(sin, cos)], 1)
+
+
 class CoViSNetExtractor(ImageGoalExtractor):
     """The peer's pose and its sureness, the pose encoder's summary, the robot's map, and the action's embedding.
 
-    The peer is the leader in Formation, and the goal in ImageNav. Only its message is used.
+    The peer is the leader in Formation, and the goal in ImageNav. Only its message is used. If `size.policy_reads` is
+    `pose`, the gap to the wanted place stands in for the summary and the map.
 
     :param size: the network's dimensions; by default the paper's
     :param weights: the network's; `agents.load_encoder` reads them and their size from a run or a shipped agent
@@ -46,10 +57,13 @@ class CoViSNetExtractor(ImageGoalExtractor):
         freeze: bool | None = None,
     ) -> None:
         side = size.backbone.resolution
-        super().__init__(observation_space, POSE + SUMMARY + FLOOR, EMBEDDING, side, side)
+        reads_all = size.policy_reads == "all"
+        super().__init__(observation_space, POSE + (SUMMARY + FLOOR if reads_all else STRAY), EMBEDDING, side, side)
+        self.reads_all = reads_all
         self.binocular = build_network(size).eval()
-        self.summary = nn.Sequential(Linear(self.binocular.summary_width, SUMMARY), nn.Tanh())
-        self.floor = nn.Sequential(Linear((CELLS // MAP_POOL) ** 2, FLOOR), nn.Tanh())
+        if reads_all:
+            self.summary = nn.Sequential(Linear(self.binocular.summary_width, SUMMARY), nn.Tanh())
+            self.floor = nn.Sequential(Linear((CELLS // MAP_POOL) ** 2, FLOOR), nn.Tanh())
         if weights is not None:
             self.binocular.load_state_dict(weights)
         self.set_trained(encoder=not (weights is not None if freeze is None else freeze))
@@ -67,6 +81,10 @@ class CoViSNetExtractor(ImageGoalExtractor):
     def trains_goal(self) -> bool:
         return any(parameter.requires_grad for parameter in self.binocular.parameters())
 
+    def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
+        own, peers = super().prepare(observations)
+        return (own | {"offset": observations["offset"].float()} if self.follows else own), peers
+
     def encode_goal(self, images: Tensor) -> Tensor:
         # The followers of one leader are neighbours in a batch, and usually hold the same frame.
         new = functional.pad((images[1:] != images[:-1]).flatten(1).any(1), (1, 0), value=True)
@@ -81,14 +99,17 @@ class CoViSNetExtractor(ImageGoalExtractor):
         if "features" in cached:
             assert goals is not None
             cached = cached | self._perceive(cached["features"], goals, cached)
-        seen = cached["pose"], self.summary(cached["summary"]), self.floor(cached["floor"])
-        return torch.cat([*seen, self.action_embedding(cached["prev_action"])], 1)
+        more = (self.summary(cached["summary"]), self.floor(cached["floor"])) if self.reads_all else ()
+        return torch.cat([cached["pose"], *more, self.action_embedding(cached["prev_action"])], 1)
 
     def _perceive(self, features: Tensor, peers: Tensor, cached: Tensors) -> Tensors:
         """A peer that has not been heard gives zeros, and adds nothing to the map."""
         own = self.binocular.messages(features)
         heard = cached.get("heard", own.new_ones(len(own), 1))
         poses, summary = self.binocular.relate(own, peers)
+        if not self.reads_all:
+            gaps = stray(poses, cached.get("offset", own.new_zeros(len(own), 2)))
+            return {"pose": torch.cat([poses.as_input(), (gaps / NEAR).asinh()], 1) * heard}
         rows = heard.flatten().nonzero()[:, 0]
         maps = self.binocular.maps(own, peers[rows], poses.rows(rows), rows)
         floor = functional.avg_pool2d(maps[:, None].tanh(), MAP_POOL).flatten(1)
