@@ -20,9 +20,6 @@ from imagenav_gym.errors import ImageNavError
 States = tuple[Tensor, ...]
 """sb3-contrib's pair of LSTM states, each (1, batch, memory_size). Our one memory fills both places."""
 
-FIRST_LOG_STD = -1.2
-"""Of continuous actions: about 0.3 m/s."""
-
 
 class Seen(NamedTuple):
     """What training needs of one step's observations."""
@@ -61,7 +58,7 @@ class GRUPolicy(RecurrentActorCriticPolicy):
             lstm_hidden_size=hidden_size,
             shared_lstm=True,
             enable_critic_lstm=False,
-            **{"log_std_init": FIRST_LOG_STD, **kwargs},
+            **kwargs,
         )
         if not isinstance(self.features_extractor, TwoViewExtractor):
             raise ImageNavError("GRUPolicy needs a `features_extractor_class` such as DEBiTExtractor in policy_kwargs.")

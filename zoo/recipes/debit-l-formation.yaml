@@ -7,6 +7,8 @@ agent:
 stages:
   ppo:
     n_timesteps: 10_000_000
+    n_envs: 16
     n_steps: 128
+    n_minibatches: 4
     n_epochs: 4
     learning_rate: 1e-4
