@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from sb3_contrib import RecurrentPPO
 from sb3_contrib.common.recurrent.type_aliases import RNNStates
+from stable_baselines3.common.callbacks import BaseCallback, CallbackList
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor
@@ -17,6 +18,7 @@ from torch.utils.checkpoint import checkpoint
 from agents.layers.extractor import GoalCache
 from agents.layers.policy import GRUPolicy
 from agents.layers.resnet import RunningNormalisation
+from agents.training.bootstrap import JointBootstrap
 from agents.training.buffer import CachedRolloutBuffer, MicroBatch
 from agents.training.optimiser import Measures, ShouldStop, accumulate, clip_gradients
 from agents.training.ranks import ALONE, Ranks
@@ -67,8 +69,10 @@ class CachedRecurrentPPO(RecurrentPPO):
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "progress", "should_stop", "ranks"]
 
-    def collect_rollouts(self, *args: Any, **kwargs: Any) -> bool:
-        return not self.ranks.any(not super().collect_rollouts(*args, **kwargs))
+    def collect_rollouts(self, env: Any, callback: BaseCallback, *args: Any, **kwargs: Any) -> bool:
+        callbacks = CallbackList([callback, JointBootstrap()])
+        callbacks.model = callbacks.callbacks[1].model = self
+        return not self.ranks.any(not super().collect_rollouts(env, callbacks, *args, **kwargs))
 
     def play(self) -> None:
         """Fill the buffer with one rollout, and make no update."""
