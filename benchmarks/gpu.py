@@ -24,6 +24,7 @@ from imagenav_gym.rendering.cuda.parity import agreeing, wrong_share
 LIMITS = {"drawing": 150, "debit": 170, "covisnet": 140}  # seconds, after which a part is stopped
 FRAME_GOALS = {"houses": 100_000, "scan-like": 30_000}  # a second, on an H100
 PPO_GOAL = 5_000
+HOUSES = range(7, 23)
 BODY = 0.1, 1.5  # radius and height
 
 
@@ -38,7 +39,7 @@ def drawing(effort: Effort) -> list[Target]:
     if rehearsal := effort.scale < 1:
         os.environ["TRITON_INTERPRET"] = "1"
     gpu: Any = make_renderer("cuda")
-    cpu, houses = make_renderer("cpu"), [HouseSeed(seed) for seed in range(7, 8 if rehearsal else 23)]
+    cpu, houses = make_renderer("cpu"), [HouseSeed(seed) for seed in HOUSES[: 1 if rehearsal else None]]
     scan = Scene.from_parts(make_scan(7, 1000 if rehearsal else 400_000))
     places = {
         "houses": [(house.scene(), house.navmesh(*BODY)) for house in houses],
@@ -91,7 +92,8 @@ def _training(effort: Effort, recipes: list[tuple[str, dict[str, Any]]]) -> list
     rows = []
     with table("Training", *STAGE_HEADER) as row:
         for name, changes in recipes:
-            for cells in time_stages(name, load_offline(name, changes), device, 10 * effort.seconds, most):
+            recipe = load_offline(name, changes | {"env_kwargs.scenes": list(HOUSES)})
+            for cells in time_stages(name, recipe, device, 10 * effort.seconds, most):
                 row(*cells)
                 rows.append(cells)
     return rows

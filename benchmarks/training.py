@@ -45,13 +45,15 @@ def update(trainer: Trainer, samples: int) -> int:
 
 
 def time_stages(name: str, recipe: Recipe, device: torch.device, seconds: float, most: float) -> Iterator[list[Any]]:
-    """A row for each stage: whole updates of at most `most` samples, after one that warms up."""
+    """A row for each stage: whole updates of at most `most` samples, once they have warmed up."""
     plan = make_plan(name, recipe, Ranks(device=device))
     for stage, fitted in plan.stages.items():
         settings = fitted.settings.shrunk(most)
         with open_trainer(plan.learner, stage, settings, 0) as trainer:
             work = functools.partial(update, trainer, settings.batch)
             work()
+            if getattr(trainer, "workers", 0):  # until their queues are as full as they will stay
+                rate(work, seconds)
             speed = rate(work, seconds)
         yield [name, stage, f"{settings.batch:,} {settings.unit}s", plan.learner.recipe.precision, speed]
 
