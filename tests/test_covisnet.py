@@ -152,6 +152,15 @@ def test_only_a_map_with_poses_depends_on_them(kind, mode, moves):
     assert torch.equal(left, negated)
 
 
+def test_the_papers_network_computes_the_same_with_and_without_gradients():
+    network, pictures = tiny_network("transformer"), images(2)
+    results = []
+    for trained in False, True:
+        messages = network.requires_grad_(trained).encode(pictures)
+        results.append(network.localize(messages[:1], messages[1:], torch.zeros(1, dtype=torch.long)))
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+
+
 def test_the_papers_message_is_6144_bytes_and_a_header():
     values, paper = torch.randn(128, 24).half().float(), MessageFormat(128, 24, 1)
     message = paper.pack(values)
