@@ -68,6 +68,12 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
         return isinstance(self.extractor, Architecture) and bool(self.extractor.reckoning)
 
     @property
+    def imagines(self) -> bool:
+        """Whether all that its policy reads can be made up from the true state."""
+        poses = isinstance(self.extractor, CoViSShape) and self.extractor.policy_reads == "pose"
+        return self.reads_senses or (self.follows and poses and self.frozen)
+
+    @property
     def seeks_objects(self) -> bool:
         reckoning = getattr(self.extractor, "reckoning", None)
         return bool(reckoning and reckoning.objects)

@@ -112,7 +112,8 @@ def covisnet(effort: Effort) -> list[Target]:
     """The supervised stage, then PPO for the followers of a formation."""
     name, formation = "covisnet-nano" if effort.scale < 1 else "covisnet", load_offline("covisnet-formation")
     following = {"env": formation.env, "env_kwargs": formation.env_kwargs, "only": ["ppo"]}
-    _training(effort, [(name, {}), (name, following | {"stages.ppo": msgspec.to_builtins(formation.stages.ppo)})])
+    following["stages.ppo"] = msgspec.to_builtins(formation.stages.ppo) | {"n_envs": 128, "n_steps": 16}
+    _training(effort, [(name, {}), (name, following)])
     return []
 
 

@@ -81,10 +81,6 @@ class CoViSNetExtractor(ImageGoalExtractor):
     def trains_goal(self) -> bool:
         return any(parameter.requires_grad for parameter in self.binocular.parameters())
 
-    def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
-        own, peers = super().prepare(observations)
-        return (own | {"offset": observations["offset"].float()} if self.follows else own), peers
-
     def encode_goal(self, images: Tensor) -> Tensor:
         # The followers of one leader are neighbours in a batch, and usually hold the same frame.
         new = functional.pad((images[1:] != images[:-1]).flatten(1).any(1), (1, 0), value=True)
@@ -102,14 +98,18 @@ class CoViSNetExtractor(ImageGoalExtractor):
         more = (self.summary(cached["summary"]), self.floor(cached["floor"])) if self.reads_all else ()
         return torch.cat([cached["pose"], *more, self.action_embedding(cached["prev_action"])], 1)
 
+    def read_pose(self, poses: Poses, cached: Tensors) -> Tensors:
+        """What `trained` needs if the policy reads the pose alone."""
+        gaps = stray(poses, cached.get("offset", torch.zeros_like(poses.position[:, :2])))
+        return {"pose": torch.cat([poses.as_input(), (gaps / NEAR).asinh()], 1) * cached.get("heard", 1)}
+
     def _perceive(self, features: Tensor, peers: Tensor, cached: Tensors) -> Tensors:
         """A peer that has not been heard gives zeros, and adds nothing to the map."""
         own = self.binocular.messages(features)
-        heard = cached.get("heard", own.new_ones(len(own), 1))
         poses, summary = self.binocular.relate(own, peers)
         if not self.reads_all:
-            gaps = stray(poses, cached.get("offset", own.new_zeros(len(own), 2)))
-            return {"pose": torch.cat([poses.as_input(), (gaps / NEAR).asinh()], 1) * heard}
+            return self.read_pose(poses, cached)
+        heard = cached.get("heard", own.new_ones(len(own), 1))
         rows = heard.flatten().nonzero()[:, 0]
         maps = self.binocular.maps(own, peers[rows], poses.rows(rows), rows)
         floor = functional.avg_pool2d(maps[:, None].tanh(), MAP_POOL).flatten(1)

@@ -96,13 +96,16 @@ class ImageGoalExtractor(TwoViewExtractor):
     def prepare(self, observations: Mapping[str, Tensor]) -> tuple[Tensors, Tensor]:
         own = {"rgb": square_images(observations["rgb"], self.own_side)}
         if self.follows:
-            age = observations["age"].float()
-            own["heard"] = (age >= 0).float()
-            told = observations["prev_action"], observations["offset"], own["heard"], age.clamp(min=0).log1p()
-            own["prev_action"] = torch.cat(told, 1).float()
-            return own, square_images(observations["peer"], self.goal_side)
+            return own | self.follower_inputs(observations), square_images(observations["peer"], self.goal_side)
         own["prev_action"] = action_indices(observations["prev_action"])
         return own, square_images(observations["imagegoal"], self.goal_side)
+
+    def follower_inputs(self, observations: Mapping[str, Tensor]) -> Tensors:
+        """All but the frames. Under `prev_action` is everything that the embedding covers."""
+        age, offset = observations["age"].float(), observations["offset"].float()
+        heard = (age >= 0).float()
+        told = torch.cat([observations["prev_action"].float(), offset, heard, age.clamp(min=0).log1p()], 1)
+        return {"heard": heard, "offset": offset, "prev_action": told}
 
 
 class GoalCache:

@@ -19,6 +19,7 @@ from agents.training import memory
 from agents.training.dagger import DAgger, Taught
 from agents.training.exploring import Exploring
 from agents.training.imagined import ImaginedCore, ImaginingExtractor
+from agents.training.imagined_teams import ImaginedFollowers, ImaginingFollower
 from agents.training.optimiser import Measures, ShouldStop
 from agents.training.ppo import CachedRecurrentPPO
 from agents.training.recipe import DAggerSettings, PPOSettings, RolloutSettings
@@ -44,7 +45,8 @@ class RolloutTrainer(Trainer):
             extractor.set_trained(encoder=not learner.network.frozen, adapters=True)
         parts = dict(learner.parts.items())
         if settings.imagined:
-            parts["extractor"] = ImaginingExtractor(envs.observation_space, extractor)
+            imagining = ImaginingFollower if learner.network.follows else ImaginingExtractor
+            parts["extractor"] = imagining(envs.observation_space, extractor)
         self.algorithm = kind(
             "GRUPolicy",
             envs,
@@ -163,10 +165,14 @@ def _schedule(settings: RolloutSettings, start: float) -> LinearSchedule:
 def _open_envs(learner: Learner, settings: RolloutSettings, tensors: bool = False, **changes: Any) -> VecEnv:
     recipe, ranks = learner.recipe, learner.ranks
     options: dict[str, Any] = recipe.env_kwargs | changes | {"part": (ranks.rank, ranks.size)}
-    if settings.imagined and not learner.network.reads_senses:
-        raise ImageNavError("Only an agent that `reads: senses` can train on imagined ones. Set imagined to false.")
+    if settings.imagined and not learner.network.imagines:
+        raise ImageNavError(
+            "Only an agent that `reads: senses`, or a follower that reads a frozen CoViS-Net's pose alone, can train on"
+            " imagined senses. Set imagined to false."
+        )
     if settings.imagined:
-        envs: VecEnv = VecMonitor(CoreVecEnv(ImaginedCore(recipe.env, settings.n_envs, **options)))
+        kind = ImaginedFollowers if learner.network.follows else ImaginedCore
+        envs: VecEnv = VecMonitor(CoreVecEnv(kind(recipe.env, learner.teams(settings.n_envs), **options)))
     else:
         options["backend"] = learner.backend
         envs = make_vec_env(recipe.env, learner.teams(settings.n_envs), tensors=tensors, **options)

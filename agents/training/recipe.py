@@ -170,7 +170,7 @@ class RolloutSettings(StageSettings, frozen=True, kw_only=True):
     vf_coef: Weight
     max_grad_norm: Positive
     imagined: bool = False
-    """Whether senses are made up from the true state, with no frames. Only for an agent that `reads: senses`."""
+    """Whether senses are made up from the true state, with no frames. For a policy that reads senses, or poses."""
     exploration: Weight = 0.0
     """The reward for each new square metre. Above 0, the stage's reward is that of `Exploring`."""
 

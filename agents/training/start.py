@@ -103,7 +103,7 @@ def _require_task(recipe: Recipe) -> None:
     covisnet, team = recipe.agent.model == "covisnet", TEAM_ENVS.get(recipe.env)
     allowed = ["pose"] * covisnet if team else [name for name in STAGES if name != "pose"]
     if team and team[0] != LOCALIZATION:
-        allowed.append("ppo")
+        allowed += ["practice", "ppo"]
     if covisnet:
         allowed = [name for name in allowed if name not in ("croco", "rpev")]
     if wrong := [name for name in recipe.stages.present() if name not in allowed]:

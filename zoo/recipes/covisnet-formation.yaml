@@ -1,5 +1,5 @@
 # Recurrent PPO for the followers of a formation, on a frozen CoViS-Net. The paper has no such agent.
-# For the paper's network, extend `covisnet` and continue it. Sized for a few minutes on a GPU.
+# For the paper's network, extend `covisnet` and continue it. Sized for a CPU.
 extends: covisnet-nano
 continues: covisnet-nano
 agent:
@@ -12,8 +12,9 @@ env_kwargs:
 
 stages:
   pose: null
-  ppo:
-    n_timesteps: 1_000_000
+  practice: &practice
+    imagined: true
+    n_timesteps: 460_800
     n_envs: 256  # followers
     n_steps: 16
     n_minibatches: 8
@@ -27,3 +28,13 @@ stages:
     vf_coef: 0.25
     max_grad_norm: 0.5
     normalize_advantage: true
+
+  ppo:
+    <<: *practice
+    imagined: false
+    time_share: 2
+    n_timesteps: 4_800  # one whole episode of each follower
+    n_envs: 16
+    n_steps: 50
+    n_minibatches: 2
+    learning_rate: 1e-4

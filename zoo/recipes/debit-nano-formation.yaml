@@ -6,3 +6,10 @@ agent:
   model: debit
   size: nano
   covisnet: null
+stages:
+  practice: null
+  ppo:
+    n_timesteps: 200_000
+    n_steps: 32
+    n_minibatches: 4
+    learning_rate: 1e-3
