@@ -155,7 +155,8 @@ def test_a_formation_policy_trains_and_acts_on_what_it_trained_on(trained, tmp_p
         sample = read_checkpoint(DATA / "checkpoint_v1" / "matcher.safetensors")
         save_checkpoint(source, msgspec.structs.replace(sample.header, stages={"rpev": StageRecord(1)}), sample.weights)
         fields = {"agent": {"size": msgspec.to_builtins(load_encoder(source)["size"]), "hidden_size": 8}}
-    folder = run(tmp_path, parent, "--pretrained", source, stages={"ppo": PPO}, **fields)
+    stages = {"practice": PPO if model == "pose" else None, "ppo": PPO}
+    folder = run(tmp_path, parent, "--pretrained", source, stages=stages, **fields)
     before, after = (load_encoder(name)["weights"] for name in (source, folder))
     assert all(torch.equal(before[name], weight) for name, weight in after.items())
 
