@@ -1,4 +1,4 @@
-"""Where compiled code is kept, and the threads that it runs on."""
+"""Where compiled code is kept, and how many threads it may run on."""
 
 import contextlib
 import functools
@@ -6,15 +6,16 @@ import hashlib
 import inspect
 import logging
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.core import event
+from numba.core import event, types
+from numba.extending import intrinsic
+from numba.np.arrayobj import np_cfarray
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.kernel_cache import KernelCache
@@ -57,6 +58,19 @@ def kernel(function: Function, constants: ModuleType | None = None, **options: A
     return cast(Function, compiled)
 
 
+@intrinsic
+def array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
+    """For kernels: a view of memory that someone else keeps alive. So one call reaches the arrays of many objects."""
+    array = types.Array(dtype.dtype, len(shape), "C")
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        pointer = builder.inttoptr(values[0], context.get_value_type(types.voidptr))
+        return np_cfarray(context, builder, array(types.voidptr, sizes), [pointer, values[1]])
+
+    sizes = types.UniTuple(types.intp, len(shape))
+    return array(types.intp, sizes, dtype), emit
+
+
 class _FirstCompilation(event.Listener):
     """Says once why the program pauses."""
 
@@ -81,24 +95,3 @@ def thread_count() -> int:
     if not text.strip().isdecimal():
         raise ImageNavError(f"$IMAGENAV_THREADS must be a whole number, such as 4, not {text!r}.")
     return max(1, int(text))
-
-
-@functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool per process id, because a forked child inherits none of its parent's threads."""
-    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="imagenav")
-
-
-def run_parallel(jobs: Sequence[Callable[[], object]], threads: int) -> None:
-    """Run jobs that release the GIL. Each thread, the caller's included, takes the next job when it is free."""
-    queue = iter(jobs)
-
-    def work() -> None:
-        for job in queue:
-            job()
-
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(jobs)) - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()

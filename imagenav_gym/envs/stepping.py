@@ -8,11 +8,11 @@ import numpy as np
 
 from imagenav_gym import navigation
 from imagenav_gym.navigation.body import STOP, Gait, act
-from imagenav_gym.navigation.compiling import array_at, word
+from imagenav_gym.navigation.compiling import word
 from imagenav_gym.navigation.targets import ADDRESSES, nearest_target, targets_at
 from imagenav_gym.navigation.vectors import narrow
 from imagenav_gym.protocols import Action
-from imagenav_gym.runtime import kernel
+from imagenav_gym.runtime import array_at, kernel
 
 SUCCESS_REWARD = 10.0
 STEP_COST = 0.01

@@ -4,9 +4,6 @@ import threading
 from typing import Any
 
 import numpy as np
-from numba.core import types
-from numba.extending import intrinsic
-from numba.np.arrayobj import np_cfarray
 
 from imagenav_gym.navigation.tile import MAX_POLYGONS
 from imagenav_gym.runtime import Function, kernel
@@ -24,19 +21,6 @@ def entry(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """A kernel that only kernels may call. Leaving out the Python wrapper halves its compilation time."""
     return kernel(function, _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
-
-
-@intrinsic
-def array_at(_: Any, address: Any, shape: Any, dtype: Any) -> Any:
-    """For kernels: a view of memory that someone else keeps alive. So one call reaches the arrays of many meshes."""
-    array = types.Array(dtype.dtype, len(shape), "C")
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        pointer = builder.inttoptr(values[0], context.get_value_type(types.voidptr))
-        return np_cfarray(context, builder, array(types.voidptr, sizes), [pointer, values[1]])
-
-    sizes = types.UniTuple(types.intp, len(shape))
-    return array(types.intp, sizes, dtype), emit
 
 
 MAX_MOVES = 5  # that the follower looks ahead

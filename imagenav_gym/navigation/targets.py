@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.errors import ImageNavError
-from imagenav_gym.navigation.compiling import array_at, entry, f32, inner, per_thread, word
+from imagenav_gym.navigation.compiling import entry, f32, inner, per_thread, word
 from imagenav_gym.navigation.navmesh import NavMesh
 from imagenav_gym.navigation.paths import shortest_path
 from imagenav_gym.navigation.snapping import locate
 from imagenav_gym.navigation.surface import FACE, FRAME, TRIANGLE, Surface
 from imagenav_gym.navigation.tile import NODE
 from imagenav_gym.navigation.vectors import INFINITY, Point, as_point, narrow, row, set_row, squared, squared_xz
+from imagenav_gym.runtime import array_at
 
 PATCH = 1.0  # metres: the side of the squares into which a large polygon's points are grouped
 SLACK = f32(1e-4)  # metres: covers rounding in the bounds

@@ -1,21 +1,28 @@
 """The ray caster on the CPU's cores."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.geometry import Camera
+from imagenav_gym.rendering.crew import claim, share
 from imagenav_gym.rendering.lanes import store_rows, words_at
 from imagenav_gym.rendering.renderer import Frames, check_batch
 from imagenav_gym.rendering.shade import identify, shade
-from imagenav_gym.rendering.trace import COLUMNS, ROWS, Pair, trace, view_from
-from imagenav_gym.runtime import kernel, run_parallel, thread_count
+from imagenav_gym.rendering.trace import COLUMNS, ROWS, trace, view_from
+from imagenav_gym.runtime import array_at, kernel, thread_count
 from imagenav_gym.scenes import Scene, layout
 
-JOB_PIXELS = 6_000  # a job has at least so many
-SHARED_JOBS = 8  # less work than so many of the smallest jobs is done sooner than another thread wakes
+THREAD_PIXELS = 24_000  # fewer are drawn before another thread has woken
+JOB = np.dtype(
+    [
+        *((name, "f8") for name in ("focal_x", "focal_y", "centre_x", "centre_y")),
+        *((name, "i8") for name in ("frames", "height", "width")),
+        *((name, "i8") for name in ("scenes", "poses", "rgb", "depth", "instances")),  # addresses, or 0 for no image
+    ]
+)
 
 
 class CpuRenderer:
@@ -44,52 +51,37 @@ class CpuRenderer:
             np.empty((count * depth, height, width), np.float32),
             np.empty((count * instances, height, width), np.int32),
         )
-        focal = camera.focal, camera.focal_y
-        draw = functools.partial(_draw, addresses, poses, focal, camera.width / 2, camera.height / 2, *images)
-        jobs = _jobs(count * height // ROWS, -(-JOB_PIXELS // (ROWS * width)), self.threads)
-        run_parallel([functools.partial(draw, *job) for job in jobs], self.threads)
+        arrays = addresses, np.ascontiguousarray(poses), *images
+        lens = camera.focal, camera.focal_y, camera.width / 2, camera.height / 2
+        job = *lens, count, height, width, *(array.ctypes.data if len(array) else 0 for array in arrays)
+        share(_draw, job, JOB, count * height // ROWS, self.threads, count * height * width // THREAD_PIXELS)
         return Frames(*(np.ascontiguousarray(image[:, : camera.height, : camera.width]) for image in images))
 
     def close(self) -> None:
         """It holds nothing."""
 
 
-def _jobs(strips: int, least: int, threads: int) -> Iterator[tuple[int, int]]:
-    """Ranges of strips that shrink towards the end, so that no thread waits long for the last."""
-    start, shares = 0, 2 * threads if threads > 1 and strips >= SHARED_JOBS * least else 1
-    while start < strips:
-        stop = min(start + max((strips - start) // shares, least), strips)
-        yield start, stop
-        start = stop
-
-
 @functools.partial(kernel, constants=layout)
-def _draw(
-    addresses: np.ndarray,
-    poses: np.ndarray,
-    focal: Pair,
-    centre_x: float,
-    centre_y: float,
-    rgb: np.ndarray,
-    depth: np.ndarray,
-    instances: np.ndarray,
-    start: int,
-    stop: int,
-) -> None:
-    """Draw strips `start` to `stop` of the batch. A strip is one row of packets; the frames lie one below another."""
-    _, height, width, _ = rgb.shape
-    for strip in range(start, stop):
-        frame, top = divmod(strip * ROWS, height)
-        scene = words_at(addresses[frame])
-        view = view_from(poses[frame], focal)
-        row = top + ROWS / 2 - centre_y
-        for left in range(0, width, COLUMNS):
-            column = left + COLUMNS / 2 - centre_x
-            hits = trace(scene, view, column, row)
-            colors, depths = shade(scene, view, column, row, hits)
-            pixel = strip * ROWS * width + left
-            store_rows(rgb.ctypes.data + 3 * pixel, 3 * width, colors, COLUMNS, 3)
-            if len(depth):
-                store_rows(depth.ctypes.data + 4 * pixel, 4 * width, depths, COLUMNS, 4)
-            if len(instances):
-                store_rows(instances.ctypes.data + 4 * pixel, 4 * width, identify(scene, hits), COLUMNS, 4)
+def _draw(board: np.ndarray, counters: np.ndarray, thread: int, strips: int) -> None:
+    """One thread's share. A strip is one row of packets; the frames lie one below another."""
+    start, stop = claim(counters, thread, strips, np.intp(0))
+    while start < stop:
+        job = board[0]
+        height, width, rgb, depth, instances = job.height, job.width, job.rgb, job.depth, job.instances
+        scenes, poses = array_at(job.scenes, (job.frames,), np.int64), array_at(job.poses, (job.frames, 7), np.float64)
+        for strip in range(start, stop):
+            frame, top = divmod(strip * ROWS, height)
+            scene = words_at(scenes[frame])
+            view = view_from(poses[frame], (job.focal_x, job.focal_y))
+            row = top + ROWS / 2 - job.centre_y
+            for left in range(0, width, COLUMNS):
+                column = left + COLUMNS / 2 - job.centre_x
+                hits = trace(scene, view, column, row)
+                colors, depths = shade(scene, view, column, row, hits)
+                pixel = strip * ROWS * width + left
+                store_rows(rgb + 3 * pixel, 3 * width, colors, COLUMNS, 3)
+                if depth:
+                    store_rows(depth + 4 * pixel, 4 * width, depths, COLUMNS, 4)
+                if instances:
+                    store_rows(instances + 4 * pixel, 4 * width, identify(scene, hits), COLUMNS, 4)
+        start, stop = claim(counters, thread, np.intp(0), stop - start)
