@@ -1,4 +1,5 @@
 import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -47,13 +48,14 @@ def test_random_triangles_and_cameras_match_brute_force(seed):
     np.testing.assert_array_equal(scene.triangles, corners.astype(np.float32))
 
 
-def test_no_ray_slips_between_triangles():
-    """Every ray passes through a vertex of this grid."""
+@pytest.mark.parametrize("size", [32, 16, 8, 1])
+def test_no_ray_slips_between_triangles(size):
+    """Every ray passes through a vertex of this grid. The fewer there are, the more leaves crowd a packet."""
     x, y = np.meshgrid(*2 * [np.arange(-33, 34) / 32])
     index = np.arange(x.size).reshape(x.shape)
     a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, 1:], index[1:, :-1]
     faces = np.stack([a, b, c, a, c, d], axis=-1).reshape(-1, 3)
-    frames = look([Part(3 * np.stack([x, y, -np.ones_like(x)], axis=-1).reshape(-1, 3), faces)], size=32)
+    frames = look([Part(3 * np.stack([x, y, -np.ones_like(x)], axis=-1).reshape(-1, 3), faces)], size=size)
     np.testing.assert_allclose(frames.depth, 3, rtol=1e-5)
 
 
@@ -81,6 +83,14 @@ def test_colour_is_factor_times_vertex_colour_times_texture():
 def test_a_texture_seen_at_its_own_size_is_reproduced():
     pixels = np.random.default_rng(0).integers(0, 256, (21, 21, 3), np.uint8)
     np.testing.assert_allclose(look([wall(texture=Texture(pixels))], size=21).rgb[0], pixels, atol=2)
+
+
+@pytest.mark.parametrize("width", [14, 15, 16, 17, 32, 47])
+def test_blending_crosses_the_bands_of_a_texture_and_its_edge(width):
+    row = np.random.default_rng(width).integers(0, 256, width)
+    rgb = look([wall(texture=Texture(grey([row] * 3)))], size=2 * width).rgb[0, 1, :, 0]
+    expected = np.interp(np.arange(2 * width) / 2 - 0.25, np.arange(width), row, period=width)
+    np.testing.assert_allclose(rgb, expected, atol=2)
 
 
 def test_a_distant_pattern_fades_to_its_mean():
@@ -127,6 +137,21 @@ def test_a_batch_over_scenes_and_threads_equals_single_frames():
         one = make_renderer("cpu", threads=1).render(scene, camera, positions[[i]], rotations[[i]])
         for image in "rgb", "depth", "instances":
             np.testing.assert_array_equal(getattr(batch, image)[i], getattr(one, image)[0])
+
+
+def test_callers_that_share_a_renderer_get_their_own_frames_whole():
+    """Batches follow one another while helpers still wait from the last."""
+    renderer, scene = make_renderer("cpu", threads=3), Scene.from_parts([wall(1, 99)])
+
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        for _ in range(100):
+            back = rng.random((rng.integers(9), 1, 1))
+            frames = renderer.render(scene, Camera(), back[:, 0] * [0, 0, 1], np.tile(AHEAD, (len(back), 1)))
+            assert (np.abs(frames.depth - back - 1) < 1e-4).all()
+
+    with ThreadPoolExecutor(3) as callers:
+        list(callers.map(draw, range(3)))
 
 
 def test_a_bad_number_of_threads_is_refused(monkeypatch):

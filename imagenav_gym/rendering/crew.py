@@ -27,7 +27,6 @@ PATIENCE = 4000  # times that an idle helper offers its core to others before it
 Work = Callable[[np.ndarray, np.ndarray, int, int], None]
 
 
-
 def share(work: Work, job: tuple[Any, ...], dtype: np.dtype, strips: int, threads: int, wanted: int) -> None:
     """Have up to `threads` threads do a job, of which `wanted` are worth waking.
 

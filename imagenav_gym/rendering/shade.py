@@ -17,7 +17,18 @@ from imagenav_gym.rendering.lanes import (
     where,
 )
 from imagenav_gym.rendering.trace import Hits, Lanes, Pair, Vector, View, Words, dot, inlined, ray_offsets
-from imagenav_gym.scenes.layout import CLAMP_U, CLAMP_V, INSTANCES, LEVELS, MIP_LEVELS, NEAREST, SURFACES, TEXELS
+from imagenav_gym.scenes.layout import (
+    BAND,
+    BAND_BITS,
+    CLAMP_U,
+    CLAMP_V,
+    INSTANCES,
+    LEVELS,
+    MIP_LEVELS,
+    NEAREST,
+    SURFACES,
+    TEXELS,
+)
 
 RED_BLUE = 0xFF00FF
 GREEN = 0x00FF00
@@ -40,9 +51,10 @@ def _bilinear(texels: Words, first: Lanes, width: Lanes, height: Lanes, u: Lanes
     y = truncate(v * (height << 8) + 128.0)
     across = where(nearest, (x & 128) << 1, x & 255)
     downward = where(nearest, (y & 128) << 1, y & 255)
-    corner = first + (y >> 8) * (width + 2) + (x >> 8)
+    line = (x >> (8 + BAND_BITS)) * (height + 2) + (y >> 8)
+    corner = first + line * (BAND + 1) + ((x >> 8) & (BAND - 1))
     above = gather(texels, corner, 2)
-    below = gather(texels, corner + width + 2, 2)
+    below = gather(texels, corner + (BAND + 1), 2)
     return _blend(_blend(above[0], above[1], across), _blend(below[0], below[1], across), downward)
 
 

@@ -13,6 +13,7 @@ from typing import Any
 from imagenav_gym.rendering.lanes import (
     absolute,
     advance,
+    any_lane,
     arange,
     as_float,
     as_int,
@@ -57,6 +58,8 @@ REACH_Y = (ROWS - 1) / 2 + 0.01
 NEAR = 0.01  # Habitat's clipping planes, in metres
 FAR = 1000.0
 STACK = WIDE * MAX_DEPTH  # each level of the tree leaves fewer than WIDE boxes waiting
+CROWDED = 6  # leaves, after which a packet tests boxes against each ray too. Sooner costs more than it saves
+PADDING = 1e-5  # of a box in that test, as a share of its distance: more than a triangle's test can round by
 
 
 @inlined
@@ -155,6 +158,38 @@ def _children(node: Words, origin: Vector, slabs: Vector, horizon: float) -> Lan
     enter, leave = _clip(enter, leave, lower[1], upper[1], slabs[1])
     enter, leave = _clip(enter, leave, lower[2], upper[2], slabs[2])
     return where(enter <= leave, (as_int(enter) & -WIDE) | arange(WIDE), -1)
+
+
+@inlined
+def _pierce(span: Pair, lower: float, upper: float, reciprocal: Lanes) -> Pair:
+    """Narrow each ray's span of depths to where it is within [lower, upper] along one axis."""
+    one, other = reciprocal * lower, reciprocal * upper
+    return maximum(minimum(one, other), span[0]), minimum(maximum(one, other), span[1])
+
+
+@inlined
+def _seen_by_rays(node: Words, keys: Lanes, view: View, column: float, row: float, nearness: Lanes) -> Lanes:
+    """`keys`, without the children that lie between the rays, or behind the hits of those that cross them."""
+    origin, right, down, forward, focal = view
+    x, y = ray_offsets()
+    aside = combine(right, (x + column) * (1.0 / focal[0]), down, (y + row) * (1.0 / focal[1]))
+    reciprocal = 1.0 / (aside[0] + forward[0]), 1.0 / (aside[1] + forward[1]), 1.0 / (aside[2] + forward[2])
+    low = _load_points(node, 0, origin)
+    high = _load_points(node, 3, origin)
+    farthest = maximum(high[0], 0.0 - low[0]) + maximum(high[1], 0.0 - low[1]) + maximum(high[2], 0.0 - low[2])
+    padding = farthest * PADDING
+    lower = hold(low[0] - padding), hold(low[1] - padding), hold(low[2] - padding)
+    upper = hold(high[0] + padding), hold(high[1] + padding), hold(high[2] + padding)
+    remaining = bits(keys >= 0)
+    seen = remaining * 0
+    while remaining != 0:
+        child = lowest_bit(remaining)
+        remaining = remaining & (remaining - 1)
+        span = _pierce((NEAR, FAR), pick(lower[0], child), pick(upper[0], child), reciprocal[0])
+        span = _pierce(span, pick(lower[1], child), pick(upper[1], child), reciprocal[1])
+        enter, leave = _pierce(span, pick(lower[2], child), pick(upper[2], child), reciprocal[2])
+        seen = seen | ((any_lane((enter <= leave) & (enter * nearness <= 1.0)) * 1) << child)
+    return where(((seen >> arange(WIDE)) & 1) > 0, keys, -1)
 
 
 @inlined
@@ -287,14 +322,19 @@ def trace(scene: Words, view: View, column: float, row: float) -> Hits:
     links = put(new_stack(STACK), 0, 0)
     entries = put(new_stack(STACK), 0, 0)
     top = 1
+    leaves = 0
     while top > 0:
         top -= 1
         link = pick(links, top)
         if as_float(pick(entries, top)) <= horizon:
             if link < 0:
+                leaves += 1
                 hits = _intersect(scene, link, origin, axes, horizon, hits)
                 horizon = 1.0 / as_float(least(as_int(hits[0])))
             else:
                 node = advance(scene, _target(scene, link))
-                links, entries, top = _push(scene, node, _children(node, origin, slabs, horizon), links, entries, top)
+                keys = _children(node, origin, slabs, horizon)
+                if leaves >= CROWDED:
+                    keys = _seen_by_rays(node, keys, view, column, row, hits[0])
+                links, entries, top = _push(scene, node, keys, links, entries, top)
     return hits

@@ -13,7 +13,7 @@ LEAVES = 1  # (leaves, 9, WIDE): x y z of the three corners; unused slots are de
 SURFACES = 2  # (slots, 16): u v of corner 0 and of both edges, the gradients of u and v, three colours, the texture
 INSTANCES = 3  # (slots,)
 LEVELS = 4  # (textures, MIP_LEVELS, 8): first texel, width, height of a mip level and of the next; flags; unused
-TEXELS = 5  # every mip level, with a border of one texel that holds what the wrap mode puts there
+TEXELS = 5  # every mip level in bands, with a border of one texel that holds what the wrap mode puts there
 SLOTS = 6  # (triangles,): the slot of each triangle, in the order that they were given
 
 NODE_WORDS = 7 * WIDE
@@ -21,6 +21,10 @@ LINK_ROW = 6  # a link is a node's index, or -1 - a leaf's
 MAX_DEPTH = 16  # levels of nodes
 LEAF_WORDS = 9 * WIDE
 MIP_LEVELS = 16  # the last level repeats to fill these
+# A level is cut into upright bands, so that texels above one another lie close in memory. Each band has one column
+# more, a copy of the next band's first.
+BAND_BITS = 4
+BAND = 1 << BAND_BITS
 
 # A texture's flags
 CLAMP_U = 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from imagenav_gym.errors import ImageNavError
 from imagenav_gym.scenes.images import mip_levels
-from imagenav_gym.scenes.layout import CLAMP_U, CLAMP_V, MIP_LEVELS, NEAREST
+from imagenav_gym.scenes.layout import BAND, CLAMP_U, CLAMP_V, MIP_LEVELS, NEAREST
 from imagenav_gym.scenes.parts import Texture
 
 MAX_TEXELS = 1_500_000_000  # in a whole scene; the shader addresses them with 32 bits
@@ -29,8 +29,8 @@ def pack_textures(textures: Sequence[Texture], skipped: Sequence[int]) -> tuple[
         for pixels in mip_levels(texture.pixels, skip) if texture.mipmapped else mip_levels(texture.pixels)[:1]:
             texels = _with_border(pixels, texture)
             levels.append((total, texels.shape[1] - 2, texels.shape[0] - 2))
-            pieces.append(texels.ravel())
-            total += texels.size
+            pieces.append(_in_bands(texels))
+            total += pieces[-1].size
             _check_size(total)
         padded = np.array(levels)[np.minimum(np.arange(MIP_LEVELS + 1), len(levels) - 1)]
         rows[:, :3], rows[:, 3:6] = padded[:-1], padded[1:]
@@ -67,3 +67,9 @@ def _with_border(pixels: np.ndarray, texture: Texture) -> np.ndarray:
         mode: Literal["clip", "wrap"] = "clip" if wrap == "clamp" else "wrap"
         texels = texels.take(np.arange(-1, texels.shape[axis] + 1), axis, mode=mode)
     return texels
+
+
+def _in_bands(texels: np.ndarray) -> np.ndarray:
+    """A level with its border, as flat (bands, rows, `BAND` + 1). The last band is filled up with zeros."""
+    padded = np.pad(texels, ((0, 0), (0, (1 - texels.shape[1]) % BAND)))
+    return np.lib.stride_tricks.sliding_window_view(padded, BAND + 1, axis=1)[:, ::BAND].swapaxes(0, 1).ravel()
