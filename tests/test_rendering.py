@@ -154,6 +154,21 @@ def test_callers_that_share_a_renderer_get_their_own_frames_whole():
         list(callers.map(draw, range(3)))
 
 
+def test_a_chore_beside_drawing_may_draw_or_fail():
+    renderer, inner = make_renderer("cpu", threads=2), []
+
+    def depth(distance, **chore):
+        return renderer.render(
+            Scene.from_parts([wall(distance, 99)]), Camera(), [[0, 0, 0]] * 8, [AHEAD] * 8, **chore
+        ).depth
+
+    np.testing.assert_allclose(depth(1, meanwhile=lambda: inner.append(depth(2))), 1, rtol=1e-5)
+    np.testing.assert_allclose(inner[0], 2, rtol=1e-5)
+    with pytest.raises(ZeroDivisionError):
+        depth(3, meanwhile=lambda: 1 / 0)
+    np.testing.assert_allclose(depth(4), 4, rtol=1e-5)
+
+
 def test_a_bad_number_of_threads_is_refused(monkeypatch):
     monkeypatch.setenv("IMAGENAV_THREADS", "two")
     with pytest.raises(ImageNavError, match="IMAGENAV_THREADS must be a whole number"):

@@ -83,7 +83,9 @@ class CoreVectorEnv(gym.vector.VectorEnv):
         rewards[live], terminated[live], truncated[live] = self.core.step(self._rows(actions, live), live)
         self.core.reset(self._ended)
         self._ended = terminated | truncated
-        return self.core.observe(), rewards, terminated, truncated, self._infos()
+        infos: dict[str, Any] = {}
+        observations = self.core.observe_while(lambda: infos.update(self._infos()))
+        return observations, rewards, terminated, truncated, infos
 
     def render(self) -> Any:
         return tuple(self.core.render(index) for index in range(self.num_envs)) if self.render_mode else None

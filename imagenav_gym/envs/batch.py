@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -38,8 +38,16 @@ class Batch(Generic[State]):
         """Start the order of episodes anew."""
         self._schedule = Schedule(self.episodes, self._steps_per_scene, seed)
 
+    def observe(self, mask: ArrayLike | None = None) -> Any:
+        raise NotImplementedError
+
     def infos(self, mask: ArrayLike | None = None) -> list[dict[str, Any]]:
         return [attempt.info() for attempt in self._attempts(self._chosen(mask))]
+
+    def observe_while(self, chore: Callable[[], object]) -> Any:
+        """`observe`, and a chore that a core may do while its frames are drawn."""
+        chore()
+        return self.observe()
 
     def close(self) -> None:
         self.attempts.clear()

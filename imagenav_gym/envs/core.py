@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -104,26 +105,45 @@ class ImageNavCore(Batch[Attempt]):
         states = states_of(attempts)
         return states["reward"].copy(), states["stopped"].copy(), states["ended"] != states["stopped"]
 
-    def observe(self, mask: ArrayLike | None = None) -> dict[str, np.ndarray]:
-        """Draw what the agents see. The arrays are new, and the caller's to keep."""
+    def observe(
+        self, mask: ArrayLike | None = None, chore: Callable[[], object] = lambda: None
+    ) -> dict[str, np.ndarray]:
+        """Draw what the agents see. The arrays are new, and the caller's to keep.
+
+        What does not need the frames, `chore` included, is done while other threads or a GPU draw them.
+        """
         envs = self._chosen(mask)
         attempts = self._attempts(envs)
         states = states_of(attempts)
         eyes, rotations = states["place"].copy(), yaw_to_quaternion(states["yaw"], states["tilt"])
         eyes[:, 1] += self.protocol.camera_height
-        frames = self._draw(envs, self._camera, eyes, rotations, depth="depth" in self.sensors)
-        observations = {
-            "rgb": frames.rgb,
-            "imagegoal": self._goal_images[np.array(envs, np.int64)],
-            "prev_action": states["prev_action"].copy(),
-        }
-        if "depth" in self.sensors:
+        observations: dict[str, Any] = {"rgb": None}
+
+        def meanwhile() -> None:
+            observations["imagegoal"] = self._goal_images[np.array(envs, np.int64)]
+            observations["prev_action"] = states["prev_action"].copy()
+            for env in itertools.compress(envs, states["ended"].tolist()):
+                if episode := self._schedule.peek(env):
+                    episode.photo(self.protocol)  # both are slow only the first time, which spares `reset`
+            chore()
+
+        depth = "depth" in self.sensors
+        if self.backend == "cpu":
+            frames = self._draw(envs, self._camera, eyes, rotations, depth, meanwhile=meanwhile)
+        else:
+            frames = self._draw(envs, self._camera, eyes, rotations, depth)
+            meanwhile()
+        observations["rgb"] = frames.rgb
+        if depth:
             observations["depth"] = frames.depth[..., None]
         if "gps" in self.sensors:
             observations["gps"] = np.array([attempt.gps() for attempt in attempts], np.float32).reshape(-1, 2)
         if "compass" in self.sensors:
             observations["compass"] = np.array([attempt.compass() for attempt in attempts], np.float32)[:, None]
         return observations
+
+    def observe_while(self, chore: Callable[[], object]) -> dict[str, np.ndarray]:
+        return self.observe(None, chore)
 
     def infos(self, mask: ArrayLike | None = None) -> list[dict[str, Any]]:
         return infos_of(self._attempts(self._chosen(mask)))
@@ -139,10 +159,16 @@ class ImageNavCore(Batch[Attempt]):
         return self.dataset.describe() | settings
 
     def _draw(
-        self, envs: list[int], camera: Camera, eyes: ArrayLike, rotations: ArrayLike, depth: bool = False
+        self,
+        envs: list[int],
+        camera: Camera,
+        eyes: ArrayLike,
+        rotations: ArrayLike,
+        depth: bool = False,
+        **options: Any,
     ) -> Frames:
         scenes = [self._scenes[env] for env in envs]
-        return self._render(scenes, camera, eyes, rotations, depth=depth, instances=False)
+        return self._render(scenes, camera, eyes, rotations, depth=depth, instances=False, **options)
 
 
 def to_array(value: Any) -> Any:

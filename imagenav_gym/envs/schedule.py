@@ -52,6 +52,13 @@ class Schedule:
         index, visit.pile.order = visit.pile.order[0], visit.pile.order[1:]
         return visit.episodes[int(index)]
 
+    def peek(self, env: int) -> Episode | None:
+        """The next episode in an environment's present scene, if there is one. The order stays as it is."""
+        visit = self._visits.get(env)
+        if visit is None or visit.pile.order is None or visit.pile.is_empty:
+            return None
+        return visit.episodes[int(visit.pile.order[0])]
+
     def _next_visit(self) -> _Visit:
         while self._piles and self._piles[0].is_empty:
             self._piles.popleft()

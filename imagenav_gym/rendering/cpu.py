@@ -1,13 +1,15 @@
 """The ray caster on the CPU's cores."""
 
 import functools
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from imagenav_gym.geometry import Camera
-from imagenav_gym.rendering.crew import claim, share
+from imagenav_gym.rendering.crew import Crew, claim
 from imagenav_gym.rendering.lanes import store_rows, words_at
 from imagenav_gym.rendering.renderer import Frames, check_batch
 from imagenav_gym.rendering.shade import identify, shade
@@ -40,7 +42,9 @@ class CpuRenderer:
         *,
         depth: bool = True,
         instances: bool = True,
+        meanwhile: Callable[[], object] = lambda: None,
     ) -> Frames:
+        """The calling thread runs `meanwhile` while the others begin to draw."""
         scenes, poses = check_batch(scene, positions, rotations)
         address_of = {scene: scene.words.ctypes.data for scene in set(scenes)}
         addresses = np.array([address_of[scene] for scene in scenes], np.int64)
@@ -54,17 +58,28 @@ class CpuRenderer:
         arrays = addresses, np.ascontiguousarray(poses), *images
         lens = camera.focal, camera.focal_y, camera.width / 2, camera.height / 2
         job = *lens, count, height, width, *(array.ctypes.data if len(array) else 0 for array in arrays)
-        share(_draw, job, JOB, count * height // ROWS, self.threads, count * height * width // THREAD_PIXELS)
+        crew = _crew(os.getpid(), threading.get_ident(), self.threads)
+        crew.start(job, (scenes, arrays), count * height // ROWS, count * height * width // THREAD_PIXELS)
+        meanwhile()
+        crew.finish()
+        if (height, width) == (camera.height, camera.width):
+            return Frames(*images)
         return Frames(*(np.ascontiguousarray(image[:, : camera.height, : camera.width]) for image in images))
 
     def close(self) -> None:
         """It holds nothing."""
 
 
+@functools.lru_cache(64)
+def _crew(process: int, caller: int, threads: int) -> Crew:
+    """One for each calling thread, and for each process, because a forked child has none of its parent's threads."""
+    return Crew(_draw, JOB, threads)
+
+
 @functools.partial(kernel, constants=layout)
-def _draw(board: np.ndarray, counters: np.ndarray, thread: int, strips: int) -> None:
+def _draw(board: np.ndarray, counters: np.ndarray, thread: int) -> None:
     """One thread's share. A strip is one row of packets; the frames lie one below another."""
-    start, stop = claim(counters, thread, strips, np.intp(0))
+    start, stop = claim(counters, thread, np.intp(0))  # type: ignore[arg-type]
     while start < stop:
         job = board[0]
         height, width, rgb, depth, instances = job.height, job.width, job.rgb, job.depth, job.instances
@@ -84,4 +99,4 @@ def _draw(board: np.ndarray, counters: np.ndarray, thread: int, strips: int) -> 
                     store_rows(depth + 4 * pixel, 4 * width, depths, COLUMNS, 4)
                 if instances:
                     store_rows(instances + 4 * pixel, 4 * width, identify(scene, hits), COLUMNS, 4)
-        start, stop = claim(counters, thread, np.intp(0), stop - start)
+        start, stop = claim(counters, thread, stop - start)

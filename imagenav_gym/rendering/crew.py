@@ -5,9 +5,7 @@ inside one kernel, where helpers wait a moment for the next batch before they go
 """
 
 import functools
-import os
 import sys
-import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -24,27 +22,31 @@ UNCLAIMED, UNDRAWN, AWAKE = range(3)
 CALLER = 0  # the number of the thread that asks for a batch
 PATIENCE = 4000  # times that an idle helper offers its core to others before it sleeps: about 2 ms
 
-Work = Callable[[np.ndarray, np.ndarray, int, int], None]
 
+class Crew:
+    """One caller's threads. Each runs the kernel `work(board, counters, thread)`, which follows `claim`."""
 
-def share(work: Work, job: tuple[Any, ...], dtype: np.dtype, strips: int, threads: int, wanted: int) -> None:
-    """Have up to `threads` threads do a job, of which `wanted` are worth waking.
+    def __init__(self, work: Callable[[np.ndarray, np.ndarray, int], None], job: np.dtype, threads: int) -> None:
+        self._board, self._counters = np.zeros(1, job), np.zeros(AWAKE + threads, np.int64)
+        self._work, self._threads = functools.partial(work, self._board, self._counters), threads
+        self._pool = ThreadPoolExecutor(threads, "imagenav")
+        self._held: object = None
 
-    Each runs the kernel `work(board, counters, thread, strips)`, which follows `claim` and reads `job` in `board[0]`.
-    """
-    board, counters, pool = _crew(os.getpid(), threading.get_ident(), dtype, threads)
-    board[0] = job
-    for helper in range(1, min(wanted, threads)):
-        if not counters[AWAKE + helper]:
-            counters[AWAKE + helper] = 1
-            pool.submit(work, board, counters, helper, 0)
-    work(board, counters, CALLER, strips)
+    def start(self, job: tuple[Any, ...], held: object, strips: int, wanted: int) -> None:
+        """Put a job on the board, with `wanted` threads awake. `held` owns the memory that the job points to."""
+        self.finish()  # in case the last one's caller was interrupted
+        self._board[0], self._held = job, held
+        _post(self._counters, strips)
+        for helper in range(1, min(wanted, self._threads)):
+            if not self._counters[AWAKE + helper]:
+                self._counters[AWAKE + helper] = 1
+                self._pool.submit(self._work, helper)
 
-
-@functools.lru_cache(64)
-def _crew(process: int, caller: int, dtype: np.dtype, threads: int) -> tuple[np.ndarray, np.ndarray, Any]:
-    """One for each caller, and for each process, because a forked child inherits none of its parent's threads."""
-    return np.zeros(1, dtype), np.zeros(AWAKE + threads, np.int64), ThreadPoolExecutor(threads, "imagenav")
+    def finish(self) -> None:
+        """Work on the job until it is done."""
+        if self._held is not None:
+            self._work(CALLER)
+            self._held = None
 
 
 def _atomic(operation: str) -> Any:
@@ -72,15 +74,19 @@ def _yield(_: Any) -> Any:
     )
 
 
+@functools.partial(kernel, _nrt=False, no_cfunc_wrapper=True)
+def _post(counters: np.ndarray, strips: int) -> None:
+    _swap(counters, UNDRAWN, strips)
+    _swap(counters, UNCLAIMED, strips)
+
+
 @functools.partial(kernel, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-def claim(counters: np.ndarray, thread: int, posted: int, drawn: int) -> tuple[int, int]:
-    """Post a new job's strips or report those just drawn, and wait for a range to draw. An empty one means: return.
+def claim(counters: np.ndarray, thread: int, drawn: int) -> tuple[int, int]:
+    """Report the strips just drawn, and wait for a range of others. An empty one means that the thread should return.
 
     The job on the board stays the same until its last strip is reported, and the caller returns no sooner.
     """
-    _add(counters, UNDRAWN, posted - drawn)
-    if posted:
-        _swap(counters, UNCLAIMED, posted)
+    _add(counters, UNDRAWN, -drawn)
     idle = 0
     while idle < PATIENCE:
         left = _add(counters, UNCLAIMED, 0)
