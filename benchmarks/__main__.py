@@ -26,6 +26,7 @@ GROUPS = {  # each part's function, and the cores that it has
     },
     "breadth": {
         "interfaces": ("environment.interfaces", 1),
+        "host": ("environment.host", 1),
         "pictures": ("environment.pictures", 1),
         "batches": ("environment.batches", 2),
         "scenes": ("scaling.scenes", 1),

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -16,6 +17,7 @@ from benchmarks.walking import HOUSES, NUM_ENVS, random_actions, single, vector
 from imagenav_gym.envs.registration import parallel_env
 from imagenav_gym.geometry import yaw_to_quaternion
 from imagenav_gym.houses import generate_house
+from imagenav_gym.rendering.crew import Crew
 from imagenav_gym.scenes import Part, write_glb
 
 CHUNKS = [256, 1024, 4096, 16384, 10**9]  # OpenGL gets whichever of these is fastest
@@ -116,6 +118,24 @@ def interfaces(effort: Effort) -> None:
         env, _ = single(scenes=list(range(100, 112)), episodes_per_scene=1)
         for name in "in a house that is generated now", "in another house, from the cache":
             row(name, 1e3 * timed(lambda: [env.reset() for _ in range(11)])[1] / 11)
+
+
+def host(effort: Effort) -> None:
+    """What is left when a GPU draws: the VecEnv on frames of one packet, which are not drawn."""
+    from agents import make_vec_env
+
+    def costs(count: int, episodes: int) -> list[float]:
+        options = {"scenes": HOUSES, "episodes_per_scene": episodes, "width": 8, "height": 8}
+        envs, actions = make_vec_env("ImageNav-v0", count, 0, **options), random_actions(count)
+        envs.reset()
+        rates = medians([lambda: len(envs.step(next(actions))[1]), lambda: len(envs.reset()["rgb"])], effort)
+        return [1e6 / value for value in rates]
+
+    header = "environments", "episodes", "µs a step, with its share of resets", "µs a reset"
+    with mock.patch.object(Crew, "start"), table("Without drawing, on one core", *header) as row:
+        for count in NUM_ENVS, 1024:
+            row(count, "met before", *costs(count, 20))
+            row(count, "generated when first met", *costs(count, 3000))
 
 
 def _teams(env_id: str) -> Work:
