@@ -66,6 +66,8 @@ class Linear(nn.Linear):
                 return _onednn(inputs.to(dtype), self._weight_as(dtype, packed=True), self.bias, gelu)
             outputs = functional.linear(inputs, self._weight_as(dtype), self.bias)
         elif onednn and inputs.dtype == torch.float32:
+            if not self._needs_gradient(inputs):
+                return _onednn(inputs, self._weight_as(inputs.dtype, packed=True), self.bias, gelu)
             outputs = _OneDNNLinear.apply(inputs, self.weight, self.bias)
         else:
             outputs = super().forward(inputs)
