@@ -12,7 +12,7 @@ RESULTS = Path(__file__).parents[1] / "docs" / "results"
 
 
 def test_each_comes_with_its_recipe_and_curve_and_all_fit_in_40_mb():
-    assert shipped_names() == ["covisnet-nano", "debit-nano"]
+    assert shipped_names() == ["covisnet-formation", "covisnet-nano", "debit-nano"]
     assert all(
         (PRETRAINED / name / file).is_file() for name in shipped_names() for file in ("config.yaml", "progress.csv")
     )

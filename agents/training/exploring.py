@@ -6,9 +6,13 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
+from imagenav_gym.protocols import Action
+
 NEAR = 3.0
 """Geodesic metres. Farther away the agent seldom knows where the goal is, so progress there is noise."""
 PROGRESS, SUCCESS, WRONG_STOP, COLLISION, STEP = 0.2, 3.0, -1.5, -0.01, -0.002
+TILT = -0.03
+"""For looking up or down. If that is free, PPO's entropy bonus spends a quarter of all steps on it."""
 
 
 class Exploring(VecEnvWrapper):
@@ -25,13 +29,17 @@ class Exploring(VecEnvWrapper):
             visited.clear()
         return self.venv.reset()
 
+    def step_async(self, actions: np.ndarray) -> None:
+        self._tilts = np.ravel(actions) >= Action.LOOK_UP
+        self.venv.step_async(actions)
+
     def step_wait(self) -> VecEnvStepReturn:
         observations, _, ended, infos = self.venv.step_wait()
         rewards = np.zeros(self.num_envs, np.float32)
         for env, (info, visited) in enumerate(zip(infos, self._visited, strict=True)):
             x, y, z = info["position"].tolist()
             cell, distance = (math.floor(x), round(y / 2), math.floor(z)), min(info["distance_to_goal"], NEAR)
-            reward = STEP + COLLISION * info["collided"]
+            reward = STEP + COLLISION * info["collided"] + TILT * self._tilts[env]
             if visited:
                 reward += PROGRESS * (self._distances[env] - distance) + self.per_square_metre * (cell not in visited)
             visited.add(cell)

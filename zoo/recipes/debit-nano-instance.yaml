@@ -26,5 +26,6 @@ stages:
     learning_rate: 1e-3
 
   ppo:
-    learning_rate: 7e-4
-    ent_coef: 0.01
+    exploration: 0.05
+    n_epochs: 4
+    ent_coef: 0.003
