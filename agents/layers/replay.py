@@ -13,7 +13,7 @@ WARM_UPS = 2
 
 def constant(values: tuple[Any, ...], device: torch.device) -> Tensor:
     """A float tensor that must not be changed. A GPU keeps it, since a copy makes it wait and cannot be replayed."""
-    return _kept(values, device) if device.type == "cuda" else torch.tensor(values, dtype=torch.float32, device=device)
+    return torch.tensor(values, dtype=torch.float32) if device.type == "cpu" else _kept(values, device)
 
 
 @functools.cache
