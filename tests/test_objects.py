@@ -1,23 +1,26 @@
 """Nano in Instance-ImageNav: pairs of photographs, adapters on a frozen encoder, and a policy that seeks objects."""
 
 import math
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pytest
 import torch
 
-from agents import load_agent, load_encoder
+from agents import load_agent, load_encoder, make_vec_env
 from agents.baselines.scripted import Oracle
+from agents.checkpoints import Network
 from agents.debit.extractor import DEBiTExtractor
 from agents.debit.reckoning import ObjectReckoner
 from agents.debit.sizes import Reckoning
 from agents.loading import open_checkpoint
+from agents.training.dagger import StopTaughtPPO, Taught
 from imagenav_gym import Action, ImageNavError, make_core
 from imagenav_gym.datasets import objects
 from imagenav_gym.datasets.photo_pairs import PhotoPairSampler
 from tests.test_senses import SENSING, senses
-from tests.toys import tiny_recipe
+from tests.toys import TINY_MATCHER, tiny_recipe
 from zoo import train
 
 ENV = "InstanceImageNav-Houses-v0"
@@ -79,9 +82,10 @@ def runs(tmp_path_factory):
     """A base that has seen both kinds of pairs, drawn by a worker, and the agent that adapts it."""
     agent = {"size": msgspec.to_builtins(SENSING), "hidden_size": 8}
     common = {"agent": agent, "env_kwargs": {"scenes": [7]}}
-    stages = {"rpev": PAIRS | {"workers": 1, "lookalikes": 0}, "ppo": STEPS}
+    stages = {"rpev": PAIRS | {"workers": 1, "lookalikes": 0, "photo_share": 0.5}, "ppo": STEPS}
+    stages |= {"dagger": None, "practice": None}
     folder = tmp_path_factory.mktemp("base")
-    base = train.main(tiny_recipe(folder, extends="debit-nano-gpu", stages=stages, pretrained=None, **common))
+    base = train.main(tiny_recipe(folder, extends="debit-nano", stages=stages, **common))
     stages, folder = {"rpev": PAIRS, "dagger": STEPS, "ppo": STEPS}, tmp_path_factory.mktemp("objects")
     common["env"] = "InstanceImageNav-v0"
     command = tiny_recipe(folder, extends="debit-nano-instance", stages=stages, pretrained=str(base), **common)
@@ -103,6 +107,18 @@ def test_the_agent_acts_and_lends_its_encoder(runs):
     assert agent.probabilities(core.observe(), [True, True]).shape == (2, 6)
     assert "val/object_within_1m" in agent.header.stages["rpev"].measures
     assert DEBiTExtractor(core.observation_space, **load_encoder(runs[1])).adapters
+
+
+def test_the_loss_for_stopping_revives_a_policy_that_never_stops():
+    """The teacher would always stop, which the policy never tries, so reward cannot tell it."""
+    teacher = SimpleNamespace(probabilities=lambda _, starts: np.eye(4)[[Action.STOP] * len(starts)])
+    parts = Network(TINY_MATCHER, False, 8, 4).build().parts()
+    parts["actor"].bias.data[Action.STOP] = -30
+    envs = Taught(make_vec_env("ImageNav-v0", 2, scenes=[7]), teacher, share=0)
+    options = {"n_steps": 4, "learning_rate": 0.1, "policy_kwargs": {"parts": dict(parts.items())}}
+    model = StopTaughtPPO("GRUPolicy", envs, stop_coef=1, **options).learn(8)
+    assert (model.rollout_buffer.actions != Action.STOP).all()
+    assert parts["actor"].bias[Action.STOP] > -29.5
 
 
 @pytest.mark.parametrize(

@@ -160,7 +160,7 @@ def test_the_critic_trains_the_gru_and_the_extractor():
     model = make(adapters=True)
     collect(model)
     (batch,) = model.rollout_buffer.micro_batches(np.arange(ENVS), 100)
-    model.loss_terms(batch)["value_loss"].sum().backward()
+    model.loss_terms(batch, model.states(batch))["value_loss"].sum().backward()
     extractor = model.policy.features_extractor
     for layer in (model.policy.gru, extractor.monocular.stem, extractor.binocular.encoder[0].mlp.adapter.up):
         assert next(layer.parameters()).grad.abs().sum() > 0

@@ -1,7 +1,9 @@
 """The stages that play episodes: PPO, and DAgger on the same rollouts."""
 
+import functools
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from agents.covisnet.extractor import CoViSNetExtractor
 from agents.debit.extractor import BinocularExtractor
 from agents.loading import load_agent
 from agents.training import memory
-from agents.training.dagger import DAgger, Taught
+from agents.training.dagger import DAgger, StopTaughtPPO, Taught
 from agents.training.exploring import Exploring
 from agents.training.imagined import ImaginedCore, ImaginingExtractor
 from agents.training.imagined_teams import ImaginedFollowers, ImaginingFollower
@@ -35,7 +37,7 @@ class RolloutTrainer(Trainer):
         learner: Learner,
         settings: RolloutSettings,
         seed: int,
-        kind: type[CachedRecurrentPPO],
+        kind: Callable[..., CachedRecurrentPPO],
         envs: VecEnv,
         **options: Any,
     ) -> None:
@@ -119,12 +121,19 @@ class RolloutTrainer(Trainer):
 
 class PPOTrainer(RolloutTrainer):
     def __init__(self, learner: Learner, settings: PPOSettings, seed: int) -> None:
+        if settings.stop_coef and learner.network.follows:
+            raise ImageNavError("A follower has no action to stop with. Set stop_coef to 0.")
+        envs = _open_envs(learner, settings, tensors=learner.backend == "cuda")
+        kind: Callable[..., CachedRecurrentPPO] = CachedRecurrentPPO
+        if settings.stop_coef:
+            envs = Taught(envs, Oracle(envs.unwrapped.core), share=0)  # type: ignore[attr-defined]
+            kind = functools.partial(StopTaughtPPO, stop_coef=settings.stop_coef)
         super().__init__(
             learner,
             settings,
             seed,
-            CachedRecurrentPPO,
-            _open_envs(learner, settings, tensors=learner.backend == "cuda"),
+            kind,
+            envs,
             clip_range=_schedule(settings, settings.clip_range),
             ent_coef=settings.ent_coef,
             normalize_advantage=settings.normalize_advantage,

@@ -117,21 +117,20 @@ class CachedRecurrentPPO(RecurrentPPO):
         """Leave in `.grad` the gradient of these environments' mean loss. Gives its terms, or None if stopped."""
         self.policy.set_training_mode(True)  # or cuDNN's GRU has no backward pass
         batches = self.rollout_buffer.micro_batches(envs, self.micro_batch_size)
-        losses = [functools.partial(self.loss_terms, batch) for batch in batches]
+        losses = [functools.partial(lambda batch: self.loss_terms(batch, self.states(batch)), x) for x in batches]
         return accumulate(self.policy, losses, self.ranks, self.should_stop)
 
     def states(self, batch: MicroBatch) -> Tensor:
         """The GRU's state after each step of the batch, with gradients."""
         return self.policy.remember(self._features(batch), batch.batch_sizes, batch.memory)
 
-    def loss_terms(self, batch: MicroBatch) -> dict[str, Tensor]:
-        """PPO's loss, its terms and its diagnostics, for each step of the batch."""
+    def loss_terms(self, batch: MicroBatch, states: Tensor) -> dict[str, Tensor]:
+        """PPO's loss, its terms and its diagnostics, for each step of the batch and its state."""
         policy, buffer = self.policy, self.rollout_buffer
         actions, old_log_probs, old_values, advantages, returns = (
             buffer.flat(array)[batch.steps]
             for array in (buffer.actions, buffer.log_probs, buffer.values, buffer.advantages, buffer.returns)
         )
-        states = self.states(batch)
         distribution, values = policy.distribution(states), policy.value_net(states).flatten()
         log_probs = distribution.log_prob(actions.reshape(-1, *self.action_space.shape or ()))
         entropy = distribution.entropy()

@@ -203,6 +203,8 @@ class PPOSettings(RolloutSettings, frozen=True, kw_only=True):
     clip_range: Positive
     ent_coef: Weight
     normalize_advantage: bool
+    stop_coef: Weight = 0.0
+    """The weight of a loss that teaches, at every step, whether a stop would succeed."""
 
 
 class DAggerSettings(RolloutSettings, frozen=True, kw_only=True):

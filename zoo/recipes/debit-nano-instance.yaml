@@ -1,8 +1,9 @@
 # Adapters on debit-nano's frozen encoder learn where a photographed object is. Its policy then learns to go there.
-extends: debit-nano-gpu
+extends: debit-nano
+pretrained: debit-nano
+only: [rpev, dagger, ppo]  # named, or rpev would be left out for an agent that navigates
 env: InstanceImageNav-Houses-v0
 env_kwargs: {input_size: 112}
-only: [rpev, dagger, ppo]
 agent:
   size: {type: debit, binocular: {type: matcher, senses: true}, adapter: 64}
   adapters: true
@@ -10,22 +11,30 @@ agent:
 
 stages:
   rpev:
-    time_share: 0.4
+    time_share: 1
     photo_share: 1
     adapters_only: true
     lookalikes: 0
     learning_rate: 4e-3
+    val_pairs: 768
 
   dagger:
-    time_share: 0.1
+    time_share: 0.2
+    imagined: false
     look_down: 1
-    exploration: 0.03
-    n_timesteps: 400_000
-    n_envs: 64
+    n_timesteps: 61_440
+    n_envs: 32
+    n_minibatches: 4
     n_epochs: 2
     learning_rate: 1e-3
 
+  practice: null
+
   ppo:
+    time_share: 3
     exploration: 0.05
+    stop_coef: 2
+    n_steps: 32
     n_epochs: 4
-    ent_coef: 0.003
+    learning_rate: 5e-4
+    ent_coef: 0.006
