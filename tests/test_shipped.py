@@ -26,6 +26,6 @@ def test_it_finds_goals_in_a_house_that_it_has_never_seen(name):
     assert sum(row.success for row in result.episodes) >= 3
 
 
-@pytest.mark.parametrize("path", sorted(RESULTS.glob("*.json*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("path", sorted(RESULTS.rglob("*.json*")), ids=lambda path: path.name)
 def test_the_committed_results_are_confirmed(path):
     assert verify(path).env["split"] == "test"
