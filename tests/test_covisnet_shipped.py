@@ -34,15 +34,14 @@ def test_it_localizes_and_maps_in_an_unseen_house():
     assert np.mean([attempt.map_overlaps()[:, 0] for attempt in core.attempts.values()]) > 0.6
 
 
-@pytest.mark.parametrize(("name", "share"), [("covisnet-nano", 0.7), ("covisnet-formation", 0.25)])
-def test_it_follows_in_an_unseen_house(name, share):
-    agent, core = (
-        load_agent(name),
-        make_team_core("Formation-Houses-v0", scenes=HOUSE, trajectory="eight", max_steps=30),
-    )
+@pytest.mark.parametrize(("name", "metres"), [("covisnet-nano", 0.45), ("covisnet-formation", 0.15)])
+def test_it_follows_in_an_unseen_house(name, metres):
+    agent = load_agent(name)
+    core = make_team_core("Formation-Houses-v0", scenes=HOUSE, trajectory="eight", max_steps=30)
     core.reset(episodes=[core.episodes[0]])
     for step in range(30):
         core.step(agent.act(core.observe(), [step == 0]))
     places = core.attempts[0].places
     standing_still = np.linalg.norm(places[30] - places[0], axis=1)
-    assert core.infos()[0]["errors"][1:].mean() < share * standing_still[1:].mean()
+    assert core.infos()[0]["errors"][1:].mean() < 0.7 * standing_still[1:].mean()
+    assert core.infos()[0]["median_error"] < metres

@@ -45,7 +45,7 @@ class TransformerShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, 
     dropout: Annotated[float, msgspec.Meta(ge=0, lt=1)] = 0.2
 
 
-class CoViSShape(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=True, tag="covisnet"):
+class CoViSShape(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="covisnet"):
     """The defaults are those of the model on the paper's robots."""
 
     tokens: Count = 128
@@ -58,19 +58,6 @@ class CoViSShape(msgspec.Struct, frozen=True, eq=False, forbid_unknown_fields=Tr
     layers: TransformerShape | MatcherShape = TransformerShape()
     policy_reads: Literal["all", "pose"] = "all"
     """Whether a policy gets the pose encoder's summary and the map too, or only the peer's pose."""
-
-    def __eq__(self, other: object) -> bool:
-        """Whether it is the same network, whatever a policy reads of it."""
-        return isinstance(other, CoViSShape) and self._network() == other._network()
-
-    def __ne__(self, other: object) -> bool:
-        return not self == other
-
-    def __hash__(self) -> int:
-        return hash(self._network())
-
-    def _network(self) -> tuple[object, ...]:
-        return tuple(value for name, value in msgspec.structs.asdict(self).items() if name != "policy_reads")
 
     def __post_init__(self) -> None:
         if self.tokens > self.backbone.grid**2:

@@ -129,7 +129,9 @@ def _require_teaching(recipe: Recipe, ours: Network, source: Checkpoint | None) 
 def _require_fit(recipe: Recipe, ours: Network, source: Checkpoint) -> None:
     theirs, name = source.header.network, recipe.pretrained
     encoders = [
-        shape if isinstance(shape, CoViSShape) else getattr(shape, "binocular", type(shape))
+        msgspec.structs.replace(shape, policy_reads="all")
+        if isinstance(shape, CoViSShape)
+        else getattr(shape, "binocular", type(shape))
         for shape in (theirs.extractor, ours.extractor)
     ]
     if not source.header.reached():
