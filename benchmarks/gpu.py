@@ -6,16 +6,22 @@
 import argparse
 import os
 import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 import torch
 
+from agents.checkpoints import CHECKPOINT, StageRecord, save_checkpoint
+from agents.training.plan import Plan, make_plan
+from agents.training.ranks import Ranks
 from benchmarks.measure import EFFORTS, Effort, Failed, Target, Work, fresh, medians, print_targets, table
 from benchmarks.scan import make_scan
-from benchmarks.training import STAGE_HEADER, load_offline, time_stages
-from benchmarks.walking import vector
+from benchmarks.training import STAGE_HEADER, load_offline, time_stage, time_stages
+from benchmarks.walking import ACTION_SHARES, vector
 from imagenav_gym import Camera, ImageNavError, NavMesh, Scene, make_renderer
 from imagenav_gym.datasets.sources import HouseSeed
 from imagenav_gym.geometry import yaw_to_quaternion
@@ -86,34 +92,42 @@ def drawing(effort: Effort) -> list[Target]:
     return targets
 
 
-def _training(effort: Effort, recipes: list[tuple[str, dict[str, Any]]]) -> list[list[Any]]:
-    """Print and return a row for each stage of these recipes, under their changes."""
+def _stages(effort: Effort, name: str, changes: dict[str, Any], row: Callable[..., None]) -> Plan:
+    """Time each stage of a recipe, under its changes."""
     device, most = (torch.device("cpu"), 4) if effort.scale < 1 else (torch.device("cuda"), np.inf)
-    rows = []
-    with table("Training", *STAGE_HEADER) as row:
-        for name, changes in recipes:
-            recipe = load_offline(name, changes | {"env_kwargs.scenes": list(HOUSES)})
-            for cells in time_stages(name, recipe, device, 10 * effort.seconds, most):
-                row(*cells)
-                rows.append(cells)
-    return rows
+    plan = make_plan(name, load_offline(name, changes | {"env_kwargs.scenes": list(HOUSES)}), Ranks(device=device))
+    for cells in time_stages(name, plan, 10 * effort.seconds, most):
+        row(*cells)
+    return plan
 
 
 def debit(effort: Effort) -> list[Target]:
-    """The paper's 16 environments, then 128 with a rollout of twice the size."""
-    name = "debit-nano" if effort.scale < 1 else "debit-l"
-    paper = {"agent.reads": "tokens", "stages.dagger": None, "stages.practice": None}
-    wide = paper | {"only": ["ppo"], "stages.ppo.n_envs": 128, "stages.ppo.n_steps": 32}
-    rows = _training(effort, [(name, paper), (name, wide)])
-    return [Target(f"{name}, PPO on {batch}: steps/s", speed, PPO_GOAL) for _, _, batch, _, speed in rows[-2:]]
+    """The paper's recipe with an untrained policy, which stops after about four steps. Then longer episodes."""
+    name, changes = "debit-nano" if effort.scale < 1 else "debit-l", {"agent.reads": "tokens"}
+    with table("Training", *STAGE_HEADER) as row:
+        plan = _stages(effort, name, changes | {"stages.dagger": None, "stages.practice": None}, row)
+    learner, targets = plan.learner, []
+    with table("Frozen PPO, in episodes of about 100 steps", "environments", "steps each", "steps/s") as row:
+        for envs, steps in [(2, 2)] if effort.scale < 1 else [(16, 128), (128, 32), (512, 16)]:
+            learner.parts["actor"].weight.data.zero_()
+            learner.parts["actor"].bias.data.copy_(torch.tensor(ACTION_SHARES).log())
+            settings = plan.stages["ppo"].settings.but(n_envs=envs, n_steps=steps, micro_batch_size=envs * steps)
+            row(envs, steps, speed := time_stage(learner, "ppo", settings, 10 * effort.seconds))
+            targets.append(Target(f"{name}, PPO on {envs} environments: steps/s", speed, PPO_GOAL))
+    return targets
 
 
 def covisnet(effort: Effort) -> list[Target]:
-    """The supervised stage, then PPO for the followers of a formation."""
+    """The supervised stage, then PPO for the followers of a formation on the frozen network."""
     name, formation = "covisnet-nano" if effort.scale < 1 else "covisnet", load_offline("covisnet-formation")
-    following = {"env": formation.env, "env_kwargs": formation.env_kwargs, "only": ["ppo"]}
-    following["stages.ppo"] = msgspec.to_builtins(formation.stages.ppo) | {"n_envs": 128, "n_steps": 16}
-    _training(effort, [(name, {}), (name, following)])
+    with table("Training", *STAGE_HEADER) as row:
+        plan = _stages(effort, name, {}, row)
+        with tempfile.TemporaryDirectory() as folder:
+            header = msgspec.structs.replace(plan.header, stages={"pose": StageRecord(progress=1.0)})
+            save_checkpoint(Path(folder) / CHECKPOINT, header, plan.learner.parts.state_dict())
+            ppo = msgspec.to_builtins(formation.stages.ppo) | {"n_envs": 128, "n_steps": 16}
+            following = {"env": formation.env, "env_kwargs": formation.env_kwargs, "stages.ppo": ppo}
+            _stages(effort, name, following | {"pretrained": folder, "stages.pose": None}, row)
     return []
 
 

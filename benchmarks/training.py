@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
 from agents import make_vec_env
 from agents.training import memory
-from agents.training.plan import make_plan, open_trainer
+from agents.training.plan import Plan, make_plan, open_trainer
 from agents.training.ranks import Ranks
-from agents.training.recipe import Recipe
-from agents.training.trainer import Trainer
+from agents.training.recipe import Recipe, StageSettings
+from agents.training.trainer import Learner, Trainer
 from benchmarks.measure import Effort, Target, peak_bytes, rate, table
 from imagenav_gym.protocols import Action
 from imagenav_gym.runtime import cache_root
@@ -44,17 +43,21 @@ def update(trainer: Trainer, samples: int) -> int:
     return samples
 
 
-def time_stages(name: str, recipe: Recipe, device: torch.device, seconds: float, most: float) -> Iterator[list[Any]]:
-    """A row for each stage: whole updates of at most `most` samples, once they have warmed up."""
-    plan = make_plan(name, recipe, Ranks(device=device))
+def time_stage(learner: Learner, stage: str, settings: StageSettings, seconds: float) -> float:
+    """Samples a second in whole updates, once they have warmed up."""
+    with open_trainer(learner, stage, settings, 0) as trainer:
+        work = functools.partial(update, trainer, settings.batch)
+        work()
+        if getattr(trainer, "workers", 0):  # until their queues are as full as they will stay
+            rate(work, seconds)
+        return rate(work, seconds)
+
+
+def time_stages(name: str, plan: Plan, seconds: float, most: float) -> Iterator[list[Any]]:
+    """A row for each stage, on batches of at most `most` samples."""
     for stage, fitted in plan.stages.items():
         settings = fitted.settings.shrunk(most)
-        with open_trainer(plan.learner, stage, settings, 0) as trainer:
-            work = functools.partial(update, trainer, settings.batch)
-            work()
-            if getattr(trainer, "workers", 0):  # until their queues are as full as they will stay
-                rate(work, seconds)
-            speed = rate(work, seconds)
+        speed = time_stage(plan.learner, stage, settings, seconds)
         yield [name, stage, f"{settings.batch:,} {settings.unit}s", plan.learner.recipe.precision, speed]
 
 
@@ -62,8 +65,8 @@ def every_stage(effort: Effort) -> None:
     with table("Training stages, on two cores", *STAGE_HEADER) as row:
         for name, most in CPU_BATCHES.items():
             if effort.scale == 1 or name.endswith("nano"):
-                recipe = load_offline(name)
-                for cells in time_stages(name, recipe, torch.device("cpu"), 5 * effort.seconds, most * effort.scale):
+                plan = make_plan(name, load_offline(name), Ranks())
+                for cells in time_stages(name, plan, 5 * effort.seconds, most * effort.scale):
                     row(*cells)
 
 

@@ -45,8 +45,9 @@ class CoreVecEnv(VecEnv):
             info["TimeLimit.truncated"] = bool(flag)
         if ended.any():
             self.core.reset(ended)
-            for row, reset_info in zip(np.flatnonzero(ended), self.core.infos(ended), strict=True):
-                infos[row]["terminal_observation"] = {key: to_array(value[row]) for key, value in observations.items()}
+            last = {key: to_array(value[ended]) for key, value in observations.items()}  # one copy from a GPU
+            for place, (row, reset_info) in enumerate(zip(np.flatnonzero(ended), self.core.infos(ended), strict=True)):
+                infos[row]["terminal_observation"] = {key: value[place] for key, value in last.items()}
                 if "success" in infos[row]:
                     infos[row]["is_success"] = bool(infos[row]["success"])
                 self.reset_infos[row] = reset_info
