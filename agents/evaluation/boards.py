@@ -21,6 +21,8 @@ from imagenav_gym.errors import ImageNavError
 from imagenav_gym.protocols import PRESETS, TEAM_PRESETS
 from imagenav_gym.tasks import TEAM_TASKS
 
+HOUSES_NOTE = " These are generated houses: their scores cannot be compared with those on Gibson or HM3D."
+
 
 @dataclass(frozen=True, eq=False)
 class Scored:
@@ -138,6 +140,7 @@ class Board:
             f"{', a subset' if self.result.subset else ''}. Intervals are 95 %, from a bootstrap over "
             f"{'scenes' if scenes > 1 else 'the episodes of this one scene'}"
             f"{' and runs' if any(entry.runs > 1 for entry in self.entries) else ''}."
+            f"{HOUSES_NOTE * (self.result.env.get('dataset') == 'houses')}"
         )
 
     def find(self, name: str) -> Entry | None:
