@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from agents.covisnet.network import CoViSNet
 from agents.covisnet.poses import Poses, principal_quaternion
@@ -25,17 +24,10 @@ class Block(EncoderBlock):
 
     def forward(self, tokens: Tensor, kept: slice = slice(None)) -> Tensor:
         """Only the `kept` tokens are computed, though they attend to all."""
-        tokens = tokens[:, kept] + self.dropout(self.attention.proj(self._attend(self.norm(tokens), kept)))
+        queries, keys, values = self.attention.qkv(self.norm(tokens)).chunk(3, -1)
+        mixed = attend(queries[:, kept], keys, values, self.attention.heads, many_tokens=True)
+        tokens = tokens[:, kept] + self.dropout(self.attention.proj(mixed))
         return tokens + self.dropout(self.mlp.fc2(self.mlp.fc1(self.mlp.norm(tokens), gelu=True)))
-
-    def _attend(self, tokens: Tensor, kept: slice) -> Tensor:
-        joined, heads = self.attention.qkv(tokens), self.attention.heads
-        if joined.requires_grad:
-            queries, keys, values = joined.chunk(3, -1)
-            return attend(queries[:, kept], keys, values, heads)
-        # With hundreds of tokens and narrow heads, only the fused kernel keeps the weights in a CPU's cache.
-        queries, keys, values = joined.unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
-        return functional.scaled_dot_product_attention(queries[:, :, kept], keys, values).transpose(1, 2).flatten(2)
 
 
 class Stack(nn.Module):

@@ -32,11 +32,12 @@ def _weights(queries: Tensor, keys: Tensor) -> Tensor:
     return (queries / math.sqrt(queries.shape[-1]) @ keys.mT).softmax(-1)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int) -> Tensor:
-    """Multi-head attention."""
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, many_tokens: bool = False) -> Tensor:
+    """Multi-head attention. With `many_tokens`, hundreds, only the fused kernel keeps the weights in a CPU's cache."""
     queries, keys, values = (_by_head(x, heads) for x in (queries, keys, values))
     trains = queries.requires_grad or keys.requires_grad
-    if queries.is_cpu and queries.dtype == torch.bfloat16 and (trains or keys.shape[-1] > NARROW_HEAD):
+    few_and_wide = not many_tokens and keys.shape[-1] > NARROW_HEAD
+    if queries.is_cpu and queries.dtype == torch.bfloat16 and (trains or few_and_wide):
         # On so few tokens the fused kernel's backward pass is six times slower than this. Without one, the fused
         # kernel is twice as fast on narrow heads, and a little slower on wide ones.
         mixed = _weights(queries, keys) @ values

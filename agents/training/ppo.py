@@ -117,7 +117,11 @@ class CachedRecurrentPPO(RecurrentPPO):
         """Leave in `.grad` the gradient of these environments' mean loss. Gives its terms, or None if stopped."""
         self.policy.set_training_mode(True)  # or cuDNN's GRU has no backward pass
         batches = self.rollout_buffer.micro_batches(envs, self.micro_batch_size)
-        losses = [functools.partial(lambda batch: self.loss_terms(batch, self.states(batch)), x) for x in batches]
+
+        def terms(batch: MicroBatch) -> dict[str, Tensor]:
+            return self.loss_terms(batch, self.states(batch))
+
+        losses = [functools.partial(terms, batch) for batch in batches]
         return accumulate(self.policy, losses, self.ranks, self.should_stop)
 
     def states(self, batch: MicroBatch) -> Tensor:
