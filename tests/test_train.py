@@ -19,6 +19,7 @@ from agents.checkpoints import CHECKPOINT, read_checkpoint
 from agents.training import memory, navigation, plan, run, supervised
 from agents.training.memory import GB, Footprint, cgroup_limits, choose_micro_batch
 from agents.training.ranks import ALONE
+from agents.training.vec_env import CoreVecEnv
 from imagenav_gym import Action, ImageNavError
 from tests.toys import tiny_recipe
 from zoo import train
@@ -102,6 +103,19 @@ def test_stages_divide_a_time_budget_and_one_that_ends_early_leaves_its_share(co
     assert 140 < clock.seconds - 1 <= 150
     total = sum(stage.seconds for stage in stages.values())
     assert [stage.seconds / total for stage in stages.values()] == pytest.approx([0, 0.25, 0.25, 0.5], abs=0.03)
+
+
+def test_a_short_stage_keeps_its_share_when_scenes_are_slow_to_open(command, clock, monkeypatch):
+    def open_slowly(self):
+        clock.seconds += 50
+        return reset(self)
+
+    reset = CoreVecEnv.reset
+    monkeypatch.setattr(CoreVecEnv, "reset", open_slowly)
+    lengths = ["stages.dagger.n_timesteps:1e6", "stages.ppo.n_timesteps:1e6"]
+    folder = train.main([*command[:-2], "--only", "dagger", "ppo", "--time", "300s", "--set", *lengths])
+    assert read_checkpoint(folder / CHECKPOINT).header.stages["dagger"].samples > 20
+    assert clock.seconds - 1 <= 300
 
 
 def test_a_resumed_run_has_the_rest_of_its_budget_unless_it_is_given_another(command, tmp_path, clock, monkeypatch):

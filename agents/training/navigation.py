@@ -69,6 +69,9 @@ class RolloutTrainer(Trainer):
         self.algorithm.set_logger(Logger(None, []))
         self.optimisers = [self.algorithm.policy.optimizer]
 
+    def prepare(self) -> None:
+        self.algorithm.begin()
+
     def update(self, progress: float, should_stop: ShouldStop) -> Measures | None:
         algorithm = self.algorithm
         before = algorithm.optimiser_steps

@@ -74,10 +74,13 @@ class CachedRecurrentPPO(RecurrentPPO):
         callbacks.model = callbacks.callbacks[1].model = self
         return not self.ranks.any(not super().collect_rollouts(env, callbacks, *args, **kwargs))
 
+    def begin(self) -> BaseCallback:
+        """Start the episodes, if none is under way. That opens their scenes."""
+        return self._setup_learn(1, None, reset_num_timesteps=False)[1]
+
     def play(self) -> None:
         """Fill the buffer with one rollout, and make no update."""
-        _, callback = self._setup_learn(1, None, reset_num_timesteps=False)
-        self.collect_rollouts(self.env, callback, self.rollout_buffer, self.n_steps)
+        self.collect_rollouts(self.env, self.begin(), self.rollout_buffer, self.n_steps)
 
     def train(self) -> None:
         """Update the policy on the rollout in the buffer."""

@@ -77,12 +77,13 @@ class Run:
                 self._journal = cleanup.enter_context(contextlib.closing(Journal(self.folder)))
             waiting = {name: stage.settings for name, stage in plan.stages.items()}
             for name, settings in list(waiting.items()):
-                now = time.monotonic()
-                end = now + (plan.deadline - EXIT_SECONDS - now) * time_shares(waiting, self.records)[name]
                 with open_trainer(plan.learner, name, settings, self.records[name].samples) as trainer:
                     restore_optimisers(trainer.optimisers, plan.optimiser)
                     plan.optimiser.clear()
-                    self._stage(name, trainer, _Clock(time.monotonic(), end, self.records[name].progress))
+                    trainer.prepare()
+                    now = time.monotonic()
+                    end = now + (plan.deadline - EXIT_SECONDS - now) * time_shares(waiting, self.records)[name]
+                    self._stage(name, trainer, _Clock(now, end, self.records[name].progress))
                 del waiting[name], trainer
                 if self.signal:
                     return

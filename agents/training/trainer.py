@@ -54,6 +54,9 @@ class Trainer(ABC):
     notes: Sequence[str] = ()
     """What the user should know before it starts."""
 
+    def prepare(self) -> None:  # noqa: B027
+        """Do what only the first update would, so that a short stage does not spend its time on that."""
+
     @abstractmethod
     def update(self, progress: float, should_stop: ShouldStop) -> Measures | None:
         """Learn from one fresh batch, with schedules at `progress`. None if it stopped before changing a weight."""
