@@ -78,6 +78,11 @@ class Network(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="gru"
         reckoning = getattr(self.extractor, "reckoning", None)
         return bool(reckoning and reckoning.objects)
 
+    @property
+    def reads_chart(self) -> bool:
+        reckoning = getattr(self.extractor, "reckoning", None)
+        return bool(reckoning and reckoning.charts)
+
     def build(self, precision: Precision = "float32") -> GRUPolicy:
         """A policy with random weights."""
         image = spaces.Box(0, 255, (RESOLUTION, RESOLUTION, 3), np.uint8)

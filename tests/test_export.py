@@ -24,7 +24,7 @@ from tests.toys import TINY_MATCHER, TINY_RESNET, TINY_VIT, noise_observations
 from zoo import export
 
 HOUSES, INSTANCES = "ImageNav-Houses-v0", "InstanceImageNav-Houses-v0"
-NANO = replace(TINY_MATCHER, binocular=MatcherShape(16, 2, 8, senses=True), reckoning=Reckoning(width=16))
+NANO = replace(TINY_MATCHER, binocular=MatcherShape(16, 2, 8, senses=True), reckoning=Reckoning(width=16, charts=True))
 RELEASED = replace(TINY_VIT, monocular=replace(TINY_RESNET, resolution=224))
 slow = pytest.mark.skipif(not os.environ.get("IMAGENAV_TEST_EXPORTS"), reason="set IMAGENAV_TEST_EXPORTS=1")
 

@@ -52,7 +52,8 @@ def test_the_object_lies_ahead_of_its_photograph_and_at_one_place_for_both_views
 
 
 def test_sightings_of_an_object_from_two_sides_are_averaged_and_the_tilt_is_counted():
-    reckoner, track = ObjectReckoner(Reckoning(objects=True)), torch.zeros(1, ObjectReckoner.track_size)
+    reckoner = ObjectReckoner(Reckoning(objects=True, charts=True))
+    track = torch.zeros(1, reckoner.track_size)
     steps = [
         (-1, senses(1, (3, 1), (1, 0), 9), 4),
         (Action.LOOK_DOWN, senses(2, (3, 1.4), (-1, 0), 9), 0),
@@ -61,7 +62,7 @@ def test_sightings_of_an_object_from_two_sides_are_averaged_and_the_tilt_is_coun
     ]
     for action, sensed, tilt in steps:
         facts, track = reckoner(sensed, torch.tensor([action + 1]), track)
-        assert (facts.shape[1], facts[0, -1]) == (ObjectReckoner.facts_size, tilt)
+        assert (facts.shape[1], facts[0, -1]) == (reckoner.facts_size, tilt)
     assert reckoner.goal(track)[0].tolist() == pytest.approx([3, 1.2], abs=0.02)
 
 

@@ -18,7 +18,7 @@ from agents.layers.replay import Replay
 NETWORKS = {
     "vit": Network(SIZES["t"], False, 8, 4),
     "tokens": Network(SIZES["nano"], False, 8, 4),
-    "senses": Network(msgspec.structs.replace(SIZES["nano"], reckoning=Reckoning()), False, 8, 4),
+    "senses": Network(msgspec.structs.replace(SIZES["nano"], reckoning=Reckoning(charts=True)), False, 8, 4),
     "objects": Network(msgspec.structs.replace(SIZES["nano"], reckoning=Reckoning(objects=True)), True, 8, 6),
 }
 

@@ -8,10 +8,13 @@ import pytest
 import torch
 
 from agents import load_agent, make_vec_env
+from agents.debit.matcher import NEAREST
 from agents.debit.reckoning import Reckoner, Sensed
 from agents.debit.sizes import MatcherShape, Reckoning
+from agents.loading import open_checkpoint
 from agents.training import exploring
 from agents.training.imagined import ImaginedCore
+from agents.training.start import choose_network
 from imagenav_gym import Action, ImageNavError, make_core
 from imagenav_gym.datasets.pairs import PairSampler
 from imagenav_gym.datasets.sources import HouseSeed
@@ -19,6 +22,7 @@ from imagenav_gym.navigation.ranges import free_ranges
 from imagenav_gym.protocols import Protocol
 from tests.toys import TINY_MATCHER, tiny_recipe
 from zoo import train
+from zoo.recipes import load_recipe
 
 SENSING = msgspec.structs.replace(TINY_MATCHER, binocular=MatcherShape(16, 2, 8, senses=True))
 
@@ -53,7 +57,8 @@ def senses(frame, place=(0, 0), heading=(1, 0), logit=-9):
 
 
 def test_a_sighting_is_carried_along_until_a_better_one_comes():
-    reckoner, track = Reckoner(Reckoning(turn_angle=90)), torch.zeros(1, Reckoner.track_size)
+    reckoner = Reckoner(Reckoning(turn_angle=90))
+    track = torch.zeros(1, reckoner.track_size)
     steps = [
         (-1, senses(1, place=(2, 1), logit=2), (2, 1)),
         (Action.FORWARD, senses(2), (1.75, 1)),
@@ -65,7 +70,7 @@ def test_a_sighting_is_carried_along_until_a_better_one_comes():
     for action, sensed, expected in steps:
         facts, track = reckoner(sensed, torch.tensor([action + 1]), track)
         assert reckoner.goal(track)[0, :2].tolist() == pytest.approx(expected, abs=1e-3)
-        assert facts.shape == (1, Reckoner.facts_size)
+        assert facts.shape == (1, reckoner.facts_size)
 
 
 def test_imagined_senses_point_at_a_goal_that_is_in_view():
@@ -80,8 +85,20 @@ def test_imagined_senses_point_at_a_goal_that_is_in_view():
         ImaginedCore("InstanceImageNav-Houses-v0", 1, scenes=[7])
 
 
+def test_imagined_ranges_miss_what_is_low_and_near_as_a_camera_does():
+    core = ImaginedCore("ImageNav-v0", 64, scenes=[7])
+    core.seed(0)
+    core.reset()
+    for _ in range(25):
+        core.step([Action.FORWARD] * 64)
+    blocked = np.array([attempt.collided for attempt in core.attempts.values()])
+    ahead = np.exp(core.observe()["senses"][blocked, 8]) - NEAREST
+    assert (ahead > 0.6).mean() > 0.1
+    assert (ahead < 0.4).mean() > 0.2
+
+
 def test_exploring_pays_for_new_ground_once_and_fines_a_wrong_stop():
-    envs = exploring.Exploring(make_vec_env("ImageNav-v0", 1, seed=0, scenes=[7]), 100)
+    envs = exploring.Exploring(make_vec_env("ImageNav-v0", 1, seed=0, scenes=[7]), 100, 7)
     envs.reset()
     rewards, cells = [], set()
     for action in [Action.LEFT, *([Action.FORWARD] * 8 + [Action.LEFT] * 9) * 6]:
@@ -89,7 +106,7 @@ def test_exploring_pays_for_new_ground_once_and_fines_a_wrong_stop():
         rewards.append(reward)
         cells.add(tuple(np.floor(info["position"][::2])))
     assert sum(reward > 50 for reward in rewards) == len(cells) - 1 > 0
-    assert envs.step(np.array([Action.STOP]))[1][0] == pytest.approx(exploring.WRONG_STOP + exploring.STEP)
+    assert envs.step(np.array([Action.STOP]))[1][0] == pytest.approx(exploring.STEP - 7)
 
 
 @pytest.fixture(scope="module")
@@ -105,6 +122,7 @@ def run(tmp_path_factory):
 def test_a_policy_trains_on_imagined_then_real_senses_and_forgets_between_episodes(run):
     agent = load_agent(run)
     assert (agent.steps, agent.header.network.extractor.reckoning.turn_angle) == (48, 30)
+    assert agent.header.network.reads_chart
     core = make_core("ImageNav-v0", 2, scenes=[7], turn_angle=30)
     core.reset()
     first = core.observe()
@@ -115,6 +133,14 @@ def test_a_policy_trains_on_imagined_then_real_senses_and_forgets_between_episod
     assert again[0] == pytest.approx(fresh[0], abs=1e-6)
     assert again[1] != pytest.approx(fresh[1], abs=1e-6)
     assert agent.belief.shape == (2, 3)
+
+
+def test_a_stored_policy_without_a_chart_is_trained_further_as_it_is():
+    source = open_checkpoint("debit-nano-instance")
+    recipe = load_recipe("debit-nano-instance")
+    networks = [choose_network(x, 6, source.header.protocol, source) for x in (recipe, recipe.but(encoder_only=True))]
+    assert networks[0] == source.header.network
+    assert [network.reads_chart for network in networks] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,10 @@
 """What an agent can work out from its senses and its own actions: where it is, where it has been, where the goal is.
 
-Nothing here is learnt, and nothing comes from the environment but frames. A place is (metres forward, metres to the
-left) in the frame in which the episode began, and a heading is (cos, sin) of an angle to the left.
+Nothing here is learnt, and nothing comes from the environment but frames. Places are in the frame in which the episode
+began.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -11,21 +12,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from agents.debit.charting import Chart, Moment
 from agents.debit.matcher import NEAREST
+from agents.debit.places import Grid, headings, turned, turned_back
 from agents.debit.sizes import Reckoning
 from agents.layers.replay import constant
 from imagenav_gym.datasets.pair_labels import RAYS
 from imagenav_gym.protocols import Action
 
-SIDE, CELL = 32, 0.6
-"""The cells along a side of the map, which wraps round, and their metres."""
-REACHES = tuple(CELL * cells for cells in range(1, 7))
+GRID = Grid(32, 0.6)
+REACHES = tuple(GRID.cell * cells for cells in range(1, 7))
 """The metres along each ray at which the map is read and marked."""
-RINGS = tuple(
-    (radius * math.cos(hour * math.tau / 12), radius * math.sin(hour * math.tau / 12))
-    for hour in range(12)
-    for radius in (0.8, 1.8, 3.2)
-)
+RINGS = tuple((radius * x, radius * y) for x, y in headings(range(0, 360, 30)) for radius in (0.8, 1.8, 3.2))
 """The places around the agent at which it is read too."""
 FADING = 0.998
 """Of the map, each step: places that were left long ago are worth another look."""
@@ -65,16 +63,6 @@ SENSED_WIDTHS = [len(RAYS), 2, 2, 1, 2, 12]
 BELIEF_WIDTHS = [2, 2, 1, 1]
 
 
-def turned(vectors: Tensor, heading: Tensor) -> Tensor:
-    """Vectors (..., 2), turned by a heading that broadcasts with them."""
-    (x, y), (cos, sin) = vectors.unbind(-1), heading.unbind(-1)
-    return torch.stack([cos * x - sin * y, sin * x + cos * y], -1)
-
-
-def turned_back(vectors: Tensor, heading: Tensor) -> Tensor:
-    return turned(vectors, heading * constant((1, -1), heading.device))
-
-
 def believe(belief: Belief, sensed: Sensed, place: Tensor, heading: Tensor, objects: bool = False) -> Belief:
     """Take in what an agent at `place` and `heading` senses. All zeros is the belief before any sighting.
 
@@ -104,19 +92,21 @@ def believe(belief: Belief, sensed: Sensed, place: Tensor, heading: Tensor, obje
 class Reckoner(nn.Module):
     """Keeps a track of each episode, which starts as zeros, and tells from it the facts that a policy reads."""
 
-    _WIDTHS = (2, 1, 2, SENSED_WIDTHS[-1], sum(BELIEF_WIDTHS), SIDE**2, SIDE**2)
-    track_size = sum(_WIDTHS)
-    facts_size = 143
+    _WIDTHS = (2, 1, 2, SENSED_WIDTHS[-1], sum(BELIEF_WIDTHS), GRID.side**2, GRID.side**2)
 
     def __init__(self, body: Reckoning) -> None:
         super().__init__()
         self.body = body
-        self._rays = tuple((math.cos(angle), math.sin(angle)) for angle in RAYS[::2] * math.radians(body.hfov))
+        self._rays = headings(RAYS[::2] * body.hfov)
+        self._chart = Chart(body.hfov) if body.charts else None
+        self._widths = [*self._WIDTHS, Chart.track_size * body.charts]
+        self.track_size = sum(self._widths)
+        self.facts_size = 143 + Chart.facts_size * body.charts
 
     def forward(self, senses: Tensor, previous: Tensor, track: Tensor) -> tuple[Tensor, Tensor]:
         """The facts and the next track, from joined `Sensed` values and the previous action plus one."""
         sensed = Sensed(*senses.split(SENSED_WIDTHS, 1))
-        place, yaw, blocked, fingerprint, joined, seen, visited = track.split(list(self._WIDTHS), 1)
+        place, yaw, blocked, fingerprint, joined, seen, visited, charted = track.split(self._widths, 1)
         action = previous[:, None] - 1
         yaw = yaw + math.radians(self.body.turn_angle) * (
             (action == Action.LEFT).float() - (action == Action.RIGHT).float()
@@ -128,13 +118,11 @@ class Reckoner(nn.Module):
         blocked = torch.where(stuck, heading, torch.where(moved, 0.7 * blocked, blocked))
         belief = believe(Belief(*joined.split(BELIEF_WIDTHS, 1)), sensed, place, heading, self.body.objects)
 
-        def cells(offsets: Tensor) -> Tensor:
-            return _cells(place[:, None] + turned(offsets, heading[:, None]))
-
+        cells = functools.partial(GRID.around, place, heading)
         rays, reaches, rings = (constant(values, track.device) for values in (self._rays, REACHES, RINGS))
         free = (reaches < sensed.log_ranges[:, ::2, None].exp() - NEAREST).flatten(1).float()
         ahead, around = cells((rays[:, None] * reaches[:, None]).flatten(0, 1)), cells(rings)
-        here, there = _cells(place[:, None]), _cells(belief.place[:, None])
+        here, there = GRID.cells(place[:, None]), GRID.cells(belief.place[:, None])
         unseen, unvisited = (
             (free * (-2 * marks.gather(1, ahead)).exp()).unflatten(1, (len(rays), -1)).sum(2) / 3
             for marks in (seen, visited)
@@ -159,11 +147,16 @@ class Reckoner(nn.Module):
         ]
         seen = (FADING * seen).scatter_add(1, ahead, 0.1 * free)
         visited = (FADING * visited).scatter_add(1, here, torch.where(moved, 0.4, 0.05))
-        return torch.cat(facts, 1), torch.cat([place, yaw, blocked, sensed.fingerprint, *belief, seen, visited], 1)
+        kept = [place, yaw, blocked, sensed.fingerprint, *belief, seen, visited]
+        if self._chart:
+            now = Moment(place, heading, sensed.log_ranges.exp() - NEAREST, ~same, stuck, belief.place, belief.trust)
+            read, marked = self._chart(now, charted)
+            facts, kept = facts + read, kept + marked
+        return torch.cat(facts, 1), torch.cat(kept, 1)
 
     def goal(self, track: Tensor) -> Tensor:
         """(batch, 2): the believed goal's place in the agent's own frame."""
-        place, yaw, _, _, joined, *_ = track.split(list(self._WIDTHS), 1)
+        place, yaw, _, _, joined, *_ = track.split(self._widths, 1)
         belief = Belief(*joined.split(BELIEF_WIDTHS, 1))
         return turned_back(belief.place - place, _heading(yaw))
 
@@ -171,8 +164,10 @@ class Reckoner(nn.Module):
 class ObjectReckoner(Reckoner):
     """It also keeps the camera's tilt, in steps. The fact is whether that is above or below one step down."""
 
-    track_size = Reckoner.track_size + 1
-    facts_size = Reckoner.facts_size + 1
+    def __init__(self, body: Reckoning) -> None:
+        super().__init__(body)
+        self.track_size += 1
+        self.facts_size += 1
 
     def forward(self, senses: Tensor, previous: Tensor, track: Tensor) -> tuple[Tensor, Tensor]:
         action = previous[:, None] - 1
@@ -197,12 +192,6 @@ def _goal_facts(place: Tensor, heading: Tensor, trust: Tensor) -> list[Tensor]:
             [bearing, (4 * bearing[:, 1:]).tanh(), heading, nearness, place.tanh()[:, :1], distance.log1p()], 1
         ),
     ]
-
-
-def _cells(places: Tensor) -> Tensor:
-    # The odd offset keeps the places that whole steps lead to away from the cells' borders.
-    row, column = ((places / CELL + 0.4321).floor().long() % SIDE).unbind(-1)
-    return row * SIDE + column
 
 
 def _heading(yaw: Tensor) -> Tensor:

@@ -46,6 +46,8 @@ class Reckoning(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     width: int = 192
     objects: bool = False
     """Whether the goal is the object in a photograph, rather than the place from which that was taken."""
+    charts: bool = False
+    """Whether the policy reads a chart of obstacles too. A new one does; one that is trained further stays as it is."""
 
 
 class Architecture(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="debit"):

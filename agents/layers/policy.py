@@ -109,7 +109,7 @@ class GRUPolicy(RecurrentActorCriticPolicy):
         """
         extractor = self.features_extractor
         own, goal_images = extractor.prepare(observations)
-        memory = memory.masked_fill(episode_starts.bool()[:, None], 0)
+        memory = torch.where(episode_starts.bool()[:, None], 0, memory)
         with self.autocast():
             goals = goal_cache.encode(extractor, goal_images)
             inputs = own, goals, self.track(memory)

@@ -10,7 +10,7 @@ from imagenav_gym.protocols import Action
 
 NEAR = 3.0
 """Geodesic metres. Farther away the agent seldom knows where the goal is, so progress there is noise."""
-PROGRESS, SUCCESS, WRONG_STOP, COLLISION, STEP = 0.2, 3.0, -1.5, -0.01, -0.002
+PROGRESS, SUCCESS, COLLISION, STEP = 0.2, 3.0, -0.01, -0.002
 TILT = -0.03
 """For looking up or down. If that is free, PPO's entropy bonus spends a quarter of all steps on it."""
 
@@ -18,9 +18,9 @@ TILT = -0.03
 class Exploring(VecEnvWrapper):
     """Replaces the rewards. Observations are untouched, and episode statistics keep the environment's own reward."""
 
-    def __init__(self, envs: VecEnv, per_square_metre: float) -> None:
+    def __init__(self, envs: VecEnv, per_square_metre: float, stop_fine: float) -> None:
         super().__init__(envs)
-        self.per_square_metre = per_square_metre
+        self.per_square_metre, self.stop_fine = per_square_metre, stop_fine
         self._visited: list[set[tuple[int, ...]]] = [set() for _ in range(self.num_envs)]
         self._distances = [NEAR] * self.num_envs
 
@@ -46,6 +46,6 @@ class Exploring(VecEnvWrapper):
             self._distances[env] = distance
             if ended[env]:
                 visited.clear()
-                reward += 0 if info["TimeLimit.truncated"] else SUCCESS if info["success"] else WRONG_STOP
+                reward += 0 if info["TimeLimit.truncated"] else SUCCESS if info["success"] else -self.stop_fine
             rewards[env] = reward
         return observations, rewards, ended, infos

@@ -1,6 +1,6 @@
 """Episodes in which nano's senses are made up from the true state, with errors like the encoder's.
 
-Such a step costs a tenth of one that draws a frame and encodes it. A policy practises on them, and is then finished on
+Such a step costs a sixth of one that draws a frame and encodes it. A policy practises on them, and is then finished on
 real frames. They are for training only: no agent is ever scored on them.
 """
 
@@ -49,7 +49,7 @@ class ImaginedCore:
         self._views: dict[int, list[Shot]] = {}
         self._poses = np.zeros((num_envs, VIEWS, 3))  # x, z and yaw
         self._likeness = np.zeros((num_envs, VIEWS))
-        self._errors = np.zeros((num_envs, len(RAYS) + 6))
+        self._errors = np.zeros((num_envs, len(RAYS) + 5))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.core, name)
@@ -83,23 +83,35 @@ class ImaginedCore:
         errors = self._errors[envs] = LASTING * self._errors[envs] + math.sqrt(1 - LASTING**2) * fresh
         range_errors, goal_errors = np.split(errors, [len(RAYS)], 1)
 
+        shots = self._shoot([self._scenes[env] for env in envs], feet, yaws)
         rays = yaws[:, None] + RAYS * math.radians(self._camera.hfov)
         ranges = np.concatenate(
             [free_ranges(x.navmesh, feet[row, None], rays[row, None], REACH) for row, x in enumerate(attempts)]
         )
         # What is low and near lies below the camera's view, and the encoder then sees the floor beyond it.
-        log_ranges = gaussian_filter1d(np.log(ranges + NEAREST), 0.7) + 0.25 * range_errors
-        log_ranges += np.exp(-4 * ranges) * np.maximum(0.8 + 1.2 * goal_errors[:, 5:], 0)
+        true, apparent = np.log(ranges + NEAREST), np.log(self._apparent_ranges(shots) + NEAREST)
+        log_ranges = gaussian_filter1d(true + 0.85 * np.exp(-ranges) * (apparent - true).clip(0) - 0.025 * ranges, 0.7)
+        log_ranges += (0.16 + 0.2 * np.exp(-3 * ranges)) * range_errors
         fingerprint = np.pad(np.column_stack([feet, yaws]), ((0, 0), (0, SENSED_WIDTHS[-1] - 4)))
-        senses = np.column_stack([log_ranges, self._sightings(envs, feet, yaws, goal_errors), fingerprint])
+        senses = np.column_stack([log_ranges, self._sightings(envs, shots, feet, yaws, goal_errors), fingerprint])
         previous = [0 if x.last_action is None else x.last_action + 1 for x in attempts]
         return {"senses": senses.astype(np.float32), "prev_action": np.array(previous)}
 
-    def _sightings(self, envs: list[int], feet: np.ndarray, yaws: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    def _apparent_ranges(self, shots: list[Shot]) -> np.ndarray:
+        """Along each ray, the metres that would be free if there were no obstacles but those in view."""
+        protocol, camera, depth = self.core.protocol, self._camera, np.array([shot.depth for shot in shots])
+        pixels, angles = np.arange(SIDE) + 0.5 - SIDE / 2, RAYS * math.radians(camera.hfov)
+        heights = protocol.camera_height - depth * pixels[:, None] / camera.focal_y
+        nearest = np.where((depth > 0) & (heights > 0.2) & (heights < protocol.body_height), depth, np.inf).min(1)
+        columns = (SIDE / 2 - np.tan(angles) * camera.focal).astype(int)
+        return (nearest[:, columns] / np.cos(angles) - protocol.body_radius).clip(0, REACH)
+
+    def _sightings(
+        self, envs: list[int], shots: list[Shot], feet: np.ndarray, yaws: np.ndarray, errors: np.ndarray
+    ) -> np.ndarray:
         """The place, heading, visibility and trust of the view that looks most like the goal, or of none."""
         x, z, turns = np.moveaxis(self._poses[envs] - np.column_stack([feet[:, ::2], yaws])[:, None], 2, 0)
         places = -(z + 1j * x) * np.exp(-1j * yaws)[:, None]  # forward, and as the imaginary part, to the left
-        shots = self._shoot([self._scenes[env] for env in envs], feet, yaws)
         seen = np.zeros(places.shape)
         for row, view in np.argwhere((abs(places) < REACH) & (np.cos(turns) > -0.4)).tolist():
             seen[row, view] = overlap(self._views[envs[row]][view], shots[row], GRID)[0]

@@ -188,4 +188,4 @@ def _open_envs(learner: Learner, settings: RolloutSettings, tensors: bool = Fals
     else:
         options["backend"] = learner.backend
         envs = make_vec_env(recipe.env, learner.teams(settings.n_envs), tensors=tensors, **options)
-    return Exploring(envs, settings.exploration) if settings.exploration else envs
+    return Exploring(envs, settings.exploration, settings.stop_fine) if settings.exploration else envs

@@ -173,6 +173,8 @@ class RolloutSettings(StageSettings, frozen=True, kw_only=True):
     """Whether senses are made up from the true state, with no frames. For a policy that reads senses, or poses."""
     exploration: Weight = 0.0
     """The reward for each new square metre. Above 0, the stage's reward is that of `Exploring`."""
+    stop_fine: Weight = 1.5
+    """What that reward takes for a wrong stop. It gives 3 for a right one."""
 
     @property
     def length(self) -> int:

@@ -86,7 +86,9 @@ def choose_network(
     elif agent.reads == "senses":
         if isinstance(protocol, TeamProtocol):
             raise ImageNavError(f"Senses serve only navigation. For {recipe.env}, set agent.reads to tokens.")
-        body = Reckoning(protocol.forward_step, protocol.turn_angle, protocol.hfov, objects=agent.seeks == "object")
+        charts = source.header.network.reads_chart if source and takes_policy(recipe, source) else True
+        motion = protocol.forward_step, protocol.turn_angle, protocol.hfov
+        body = Reckoning(*motion, objects=agent.seeks == "object", charts=charts)
         shape = msgspec.structs.replace(shape, reckoning=body)
     frozen = agent.freeze and isinstance(shape, Architecture | CoViSShape) and bool(pretraining or source)
     network = Network(shape, agent.adapters, agent.hidden_size, actions, frozen, isinstance(protocol, TeamProtocol))

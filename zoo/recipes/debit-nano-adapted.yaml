@@ -6,6 +6,13 @@ agent:
   adapters: true
 
 stages:
-  dagger: {time_share: 12, imagined: false, exploration: 0, n_timesteps: 1_000_000, n_envs: 16, learning_rate: 5e-4}
+  dagger:
+    time_share: 12
+    imagined: false
+    exploration: 0
+    gamma: 0.99
+    n_timesteps: 1_000_000
+    n_envs: 16
+    learning_rate: 5e-4
   practice: null
-  ppo: {time_share: 6, n_envs: 16, n_steps: 32, n_minibatches: 2, learning_rate: 2.5e-4}
+  ppo: {time_share: 6, stop_fine: 1.5, gamma: 0.99, n_envs: 16, n_steps: 32, n_minibatches: 2, learning_rate: 2.5e-4}

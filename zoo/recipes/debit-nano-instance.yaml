@@ -22,6 +22,8 @@ stages:
     time_share: 0.2
     imagined: false
     look_down: 1
+    stop_fine: 1.5
+    gamma: 0.99
     n_timesteps: 61_440
     n_envs: 32
     n_minibatches: 4
@@ -33,7 +35,9 @@ stages:
   ppo:
     time_share: 3
     exploration: 0.05
+    stop_fine: 1.5
     stop_coef: 2
+    gamma: 0.99
     n_steps: 32
     n_epochs: 4
     learning_rate: 5e-4

@@ -26,7 +26,9 @@ stages:
     teacher: oracle
     imagined: true
     exploration: 0.03
-    n_timesteps: 400_000
+    stop_fine: 3
+    gamma: 0.995
+    n_timesteps: 163_840
     n_envs: 128
     n_minibatches: 8
     learning_rate: 2e-3
@@ -35,15 +37,16 @@ stages:
     time_share: 7
     imagined: true
     exploration: 0.03
+    stop_fine: 3
     n_timesteps: 50_000_000
     n_envs: 128
     n_steps: 64
     n_minibatches: 8
-    n_epochs: 2
+    n_epochs: 3
     learning_rate: 8e-4
     clip_range: 0.2
     linear_decay: true
-    gamma: 0.99
+    gamma: 0.995
     gae_lambda: 0.95
     ent_coef: 0.01
     vf_coef: 0.5
@@ -53,6 +56,8 @@ stages:
   ppo:
     time_share: 2.5
     exploration: 0.03
+    stop_fine: 3
+    gamma: 0.995
     n_timesteps: 10_000_000
     n_envs: 64
     n_steps: 64
