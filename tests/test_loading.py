@@ -52,7 +52,7 @@ def rewrite(path, change):
     safetensors.torch.save_file(weights, path, {"imagenav": json.dumps(envelope)})
 
 
-@pytest.mark.parametrize("name", ["vit", "matcher", "siamese", "early-fusion"])
+@pytest.mark.parametrize("name", ["vit", "matcher", "senses", "chart", "siamese", "early-fusion"])
 def test_version_1_files_open_and_act_as_they_did(name):
     agent = load_agent(SAMPLES / f"{name}.safetensors", "cpu")
     assert (agent.env_id, agent.env_kwargs, agent.steps) == ("ImageNav-Houses-v0", {"max_steps": 500}, 1024)

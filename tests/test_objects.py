@@ -16,6 +16,7 @@ from agents.debit.reckoning import ObjectReckoner
 from agents.debit.sizes import Reckoning
 from agents.loading import open_checkpoint
 from agents.training.dagger import StopTaughtPPO, Taught
+from agents.training.imagined import ImaginedCore
 from imagenav_gym import Action, ImageNavError, make_core
 from imagenav_gym.datasets import objects
 from imagenav_gym.datasets.photo_pairs import PhotoPairSampler
@@ -66,6 +67,24 @@ def test_sightings_of_an_object_from_two_sides_are_averaged_and_the_tilt_is_coun
     assert reckoner.goal(track)[0].tolist() == pytest.approx([3, 1.2], abs=0.02)
 
 
+def test_imagined_senses_point_at_the_object_from_where_it_was_photographed():
+    core = ImaginedCore(ENV, 24, scenes=[7], input_size=112)
+    core.seed(0)
+    core.reset()
+    places = []
+    for attempt in core.attempts.values():
+        x, _, z = attempt.episode.photo(core.protocol).position
+        ahead = np.subtract(attempt.episode.goal_position, (x, 0, z))
+        attempt.position, attempt.yaw = (x, attempt.position[1], z), math.atan2(-ahead[0], -ahead[2])
+        places.append((math.hypot(ahead[0], ahead[2]), 0))
+    level = core.observe()["senses"]
+    core.step([Action.LOOK_DOWN] * 24)
+    down = core.observe()["senses"]
+    assert np.median(np.linalg.norm(down[:, 17:19] - places, axis=1)) < 0.5
+    assert np.median(down[:, 22]) > 0
+    assert (down[:, -12:] != level[:, -12:]).any(1).all()  # a tilt changes the frame
+
+
 def test_an_oracle_that_looks_down_comes_back_to_that_tilt():
     core = open_house()
     core.reset()
@@ -87,7 +106,8 @@ def runs(tmp_path_factory):
     stages |= {"dagger": None, "practice": None}
     folder = tmp_path_factory.mktemp("base")
     base = train.main(tiny_recipe(folder, extends="debit-nano", stages=stages, **common))
-    stages, folder = {"rpev": PAIRS, "dagger": STEPS, "ppo": STEPS}, tmp_path_factory.mktemp("objects")
+    stages = {"rpev": PAIRS, "dagger": STEPS, "practice": STEPS, "ppo": STEPS}
+    folder = tmp_path_factory.mktemp("objects")
     common["env"] = "InstanceImageNav-v0"
     command = tiny_recipe(folder, extends="debit-nano-instance", stages=stages, pretrained=str(base), **common)
     return base, train.main(command), command

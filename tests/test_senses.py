@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from agents import load_agent, make_vec_env
+from agents.checkpoints import StageRecord
 from agents.debit.matcher import NEAREST
 from agents.debit.reckoning import Reckoner, Sensed
 from agents.debit.sizes import MatcherShape, Reckoning
@@ -20,6 +21,7 @@ from imagenav_gym.datasets.pairs import PairSampler
 from imagenav_gym.datasets.sources import HouseSeed
 from imagenav_gym.navigation.ranges import free_ranges
 from imagenav_gym.protocols import Protocol
+from tests.conftest import DATA
 from tests.toys import TINY_MATCHER, tiny_recipe
 from zoo import train
 from zoo.recipes import load_recipe
@@ -81,8 +83,6 @@ def test_imagined_senses_point_at_a_goal_that_is_in_view():
         attempt.position, attempt.yaw = attempt.episode.goal_position, attempt.episode.goal_yaw - 0.3
     sensed = core.observe()["senses"]
     assert np.median(sensed[:, 17:21], 0) == pytest.approx([0, 0, math.cos(0.3), math.sin(0.3)], abs=0.15)
-    with pytest.raises(ImageNavError, match="imagined"):
-        ImaginedCore("InstanceImageNav-Houses-v0", 1, scenes=[7])
 
 
 def test_imagined_ranges_miss_what_is_low_and_near_as_a_camera_does():
@@ -136,10 +136,11 @@ def test_a_policy_trains_on_imagined_then_real_senses_and_forgets_between_episod
 
 
 def test_a_stored_policy_without_a_chart_is_trained_further_as_it_is():
-    source = open_checkpoint("debit-nano-instance")
-    recipe = load_recipe("debit-nano-instance")
-    networks = [choose_network(x, 6, source.header.protocol, source) for x in (recipe, recipe.but(encoder_only=True))]
-    assert networks[0] == source.header.network
+    source = open_checkpoint(DATA / "checkpoint_v1" / "senses.safetensors")
+    source.header.stages["ppo"] = StageRecord(progress=1)
+    recipe = load_recipe("debit-nano")
+    recipe = recipe.but(agent=recipe.agent.but(size=source.header.network.extractor, hidden_size=8))
+    networks = [choose_network(x, 4, source.header.protocol, source) for x in (recipe, recipe.but(encoder_only=True))]
     assert [network.reads_chart for network in networks] == [False, True]
 
 
