@@ -117,7 +117,7 @@ def test_only_adapters_and_heads_of_the_encoder_change(runs):
     base, adapted = (open_checkpoint(run).weights for run in runs[:2])
     for name, value in base.items():
         if name.startswith("extractor.binocular."):
-            assert torch.equal(value, adapted[name]) == (".senses." not in name), name
+            assert torch.equal(value, adapted[name]) != (name.split(".")[2] in ("senses", "head")), name
     assert all(value.any() for name, value in adapted.items() if ".adapter.up.weight" in name)
     assert any(".subject." in name for name in adapted)
 

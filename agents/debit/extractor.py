@@ -46,9 +46,12 @@ class BinocularExtractor(ImageGoalExtractor):
             parameter.requires_grad_(adapters if ".adapter." in name else encoder)
 
     def adapt(self) -> None:
-        """Give gradients only to the adapters, and to nano's heads for senses."""
+        """Give gradients only to the adapters, and to nano's heads for senses and for geometry.
+
+        An encoder that has known one camera has no weights left with which adapters could tell another's lens.
+        """
         for name, parameter in self.binocular.named_parameters():
-            parameter.requires_grad_(".adapter." in name or name.startswith("senses."))
+            parameter.requires_grad_(".adapter." in name or name.startswith(("senses.", "head.")))
 
     @property
     def trains_goal(self) -> bool:

@@ -134,7 +134,7 @@ class RPEVSettings(PretrainingSettings, frozen=True, kw_only=True):
     photo_share: Share = 0.0
     """Of the pairs, those that are drawn from Instance-ImageNav's episodes, with that task's cameras."""
     adapters_only: bool = False
-    """Whether the encoder stays fixed, but for its adapters and nano's heads for senses."""
+    """Whether the encoder stays fixed, but for its adapters and nano's heads for senses and for geometry."""
 
 
 class PoseSettings(PretrainingSettings, frozen=True, kw_only=True):

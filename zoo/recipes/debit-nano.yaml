@@ -34,7 +34,7 @@ stages:
     learning_rate: 2e-3
 
   practice:
-    time_share: 7
+    time_share: 4
     imagined: true
     exploration: 0.03
     stop_fine: 3
