@@ -4,6 +4,7 @@ agent:
   covisnet: null
   hidden_size: 128
   reads: senses
+  seeks: view
   adapters: false
   freeze: true
 env: ImageNav-Houses-v0
@@ -25,28 +26,33 @@ stages:
     val_pairs: 2048
     scene_sets: []
     scene_weights: null
+    workers: null
     dense: true
     visible_share: null
     lookalikes: 2
     vary_goal_camera: false
+    photo_share: 0.0
+    adapters_only: false
   pose: null
   dagger:
     time_share: 0.3
     micro_batch_size: null
-    n_timesteps: 400000
+    n_timesteps: 163840
     n_envs: 128
     n_steps: 32
     n_minibatches: 8
     n_epochs: 1
     learning_rate: 0.002
     linear_decay: true
-    gamma: 0.99
+    gamma: 0.995
     gae_lambda: 0.95
     vf_coef: 0.05
     max_grad_norm: 1.0
     imagined: true
     exploration: 0.03
+    stop_fine: 3.0
     teacher: oracle
+    look_down: 0
     teacher_until: 0.5
   practice:
     time_share: 7.0
@@ -55,18 +61,20 @@ stages:
     n_envs: 128
     n_steps: 64
     n_minibatches: 8
-    n_epochs: 2
+    n_epochs: 3
     learning_rate: 0.0008
     linear_decay: true
-    gamma: 0.99
+    gamma: 0.995
     gae_lambda: 0.95
     vf_coef: 0.5
     max_grad_norm: 0.5
     imagined: true
     exploration: 0.03
+    stop_fine: 3.0
     clip_range: 0.2
     ent_coef: 0.01
     normalize_advantage: true
+    stop_coef: 0.0
   ppo:
     time_share: 2.5
     micro_batch_size: null
@@ -77,21 +85,24 @@ stages:
     n_epochs: 2
     learning_rate: 0.00015
     linear_decay: true
-    gamma: 0.99
+    gamma: 0.995
     gae_lambda: 0.95
     vf_coef: 0.5
     max_grad_norm: 0.5
     imagined: false
     exploration: 0.03
+    stop_fine: 3.0
     clip_range: 0.2
     ent_coef: 0.005
     normalize_advantage: true
+    stop_coef: 0.0
 continues: null
-seed: 2
-time: 1260.0
+seed: 15
+time: 1560.0
 steps: null
 skip: []
-only: []
-pretrained: logs/debit-nano_2
+only:
+- ppo
+pretrained: logs/practised
 encoder_only: false
 save_every: 300.0
