@@ -33,17 +33,17 @@ precision: auto
 stages:
   croco: null
   rpev:
-    time_share: 0.4
+    time_share: 1.0
     micro_batch_size: null
-    n_pairs: 10000000
-    batch_size: 448
+    n_pairs: 2000000
+    batch_size: 32
     optimizer: muon
     learning_rate: 0.004
     weight_decay: 0.01
     warmup: 0.02
     decay: linear
     max_grad_norm: 1.0
-    val_pairs: 2048
+    val_pairs: 768
     scene_sets: []
     scene_weights: null
     workers: null
@@ -57,32 +57,53 @@ stages:
   dagger:
     time_share: 0.1
     micro_batch_size: null
-    n_timesteps: 400000
-    n_envs: 64
+    n_timesteps: 81920
+    n_envs: 32
     n_steps: 32
     n_minibatches: 4
-    n_epochs: 2
-    learning_rate: 0.001
+    n_epochs: 1
+    learning_rate: 0.002
     linear_decay: true
     gamma: 0.99
     gae_lambda: 0.95
     vf_coef: 0.05
     max_grad_norm: 1.0
-    imagined: false
+    imagined: true
     exploration: 0.03
+    stop_fine: 1.5
     teacher: oracle
     look_down: 1
     teacher_until: 0.5
-  practice: null
-  ppo:
-    time_share: 1.2
+  practice:
+    time_share: 1.0
     micro_batch_size: null
     n_timesteps: 50000000
+    n_envs: 64
+    n_steps: 64
+    n_minibatches: 4
+    n_epochs: 3
+    learning_rate: 0.0008
+    linear_decay: true
+    gamma: 0.99
+    gae_lambda: 0.95
+    vf_coef: 0.5
+    max_grad_norm: 0.5
+    imagined: true
+    exploration: 0.05
+    stop_fine: 1.5
+    clip_range: 0.2
+    ent_coef: 0.01
+    normalize_advantage: true
+    stop_coef: 1.0
+  ppo:
+    time_share: 1.5
+    micro_batch_size: null
+    n_timesteps: 10000000
     n_envs: 64
     n_steps: 32
     n_minibatches: 4
     n_epochs: 4
-    learning_rate: 0.0005
+    learning_rate: 0.0003
     linear_decay: true
     gamma: 0.99
     gae_lambda: 0.95
@@ -90,17 +111,18 @@ stages:
     max_grad_norm: 0.5
     imagined: false
     exploration: 0.05
+    stop_fine: 1.5
     clip_range: 0.2
     ent_coef: 0.006
     normalize_advantage: true
     stop_coef: 2.0
 continues: null
-seed: 0
-time: 1740.0
+seed: 16
+time: 1260.0
 steps: null
 skip: []
 only:
 - ppo
-pretrained: logs/debit-nano-instance_4
+pretrained: logs/instance-practised
 encoder_only: false
-save_every: 180.0
+save_every: 300.0
